@@ -1,0 +1,63 @@
+# `make` builds build/xprof-bpf and writes nowhere else. The rules in mk/ add other products.
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+CFLAGS ?= -O2 -g
+
+PACKAGES := libbpf libelf capstone libprotobuf-c jansson libnghttp2
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla -Wno-missing-field-initializers -Werror
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -Iuser -iquote . -isystem $(BUILD)/gen
+BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -iquote . -Wall -Wextra -Werror
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lstdc++ -lm -pthread
+
+SOURCES := $(sort $(shell find user -name '*.c'))
+PROTOS := $(patsubst proto/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.proto))
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTOS:.c=.o)
+# All but main(), for the tests.
+LIBRARY := $(filter-out %/cli/main.o,$(OBJECTS))
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all install uninstall clean generated
+
+all: $(BUILD)/xprof-bpf
+generated: $(PROTOS) $(SKELETONS)
+
+$(BUILD)/xprof-bpf: $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# -MD and not -MMD: the generated headers are system headers, to keep their warnings out.
+$(BUILD)/%.o: %.c | $(PROTOS) $(SKELETONS)
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/gen/%.pb-c.o: $(BUILD)/gen/%.pb-c.c | $(PROTOS)
+	$(CC) $(USER_FLAGS) $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: proto/%.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=proto --c_out=$(@D) $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
+	$(BPFTOOL) gen object $@ $@.full
+
+$(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+install: $(BUILD)/xprof-bpf
+	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/xprof-bpf"
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/xprof-bpf"
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard mk/*.mk)
+-include $(shell find $(BUILD)/user $(BUILD)/bpf $(BUILD)/tests -name '*.d' 2>/dev/null)

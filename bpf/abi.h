@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the kernel side and the user side share. Records are also the spool's format, so their
+ * layout changes only with the spool's version. */
+#pragma once
+
+#ifndef __bpf__
+#include <linux/types.h>
+#endif
+
+/* ---- Records ---- */
+
+enum xb_record_type {
+    XB_RECORD_CALL = 1,   /* something that happened, from `start` to `end` */
+    XB_RECORD_THREAD = 2, /* a thread's first sighting; value 0 is its name */
+    /* Types from 16 up are the spool's own. */
+};
+
+enum xb_record_flag {
+    XB_TRUNCATED = 1 << 0,  /* ends at a jump into code that is not probed */
+    XB_UNWOUND = 1 << 1,    /* never returned, and its end is unknown */
+    XB_UNFINISHED = 1 << 2, /* still running at `end` */
+};
+
+#define XB_MAX_VALUES 16
+
+/* Followed by `value_count` 64-bit values, then by the bytes that some of them point at. */
+struct xb_record {
+    __u16 size; /* of the whole record; a multiple of 8 */
+    __u8 type;
+    __u8 flags;
+    __u16 source; /* the probe, which also gives the process */
+    __u16 unread; /* bit n: value n could not be read */
+    __u32 tid;    /* in the tracer's pid namespace */
+    __u16 value_count;
+    __u16 reserved;
+    __u64 start, end;
+};
+_Static_assert(sizeof(struct xb_record) == 32, "a spool format");
+
+/* The value of a string or an array: where its bytes lie in the record. */
+#define XB_BYTES(offset, length) ((__u64)(offset) << 32 | (length))
+
+/* ---- Recipes: what to read at a probed function ---- */
+
+enum xb_origin {
+    XB_FROM_NOTHING,  /* an unused read */
+    XB_FROM_ARGUMENT, /* integer argument `index`; from 6 up, the words on the stack */
+    XB_FROM_RESULT,   /* only on exit */
+    XB_FROM_VALUE,    /* the earlier value `index` */
+};
+
+enum xb_form {
+    XB_WORD,   /* the address itself */
+    XB_NUMBER, /* the `size` bytes there, at most 8 */
+    XB_STRING, /* the NUL-terminated string there */
+    XB_ARRAY,  /* `size` bytes there, times value `count_from` unless that is XB_ONCE */
+};
+
+#define XB_MAX_HOPS 7
+#define XB_ONCE 0xff
+#define XB_MAX_BYTES 1024 /* of one string with its NUL, or one array; longer ones are cut */
+
+/* Starting at the origin, each hop loads the pointer at its offset. The offset after the last hop
+ * is added to give the address that `form` speaks of. */
+struct xb_read {
+    __u8 origin, index;
+    __u8 form, size, count_from;
+    __u8 on_exit;
+    __u8 hops;
+    __u8 untag; /* bit n: clear the low two bits of the pointer that hop n loads */
+    __s32 offsets[XB_MAX_HOPS + 1];
+};
+_Static_assert(sizeof(struct xb_read) == 40, "shared with BPF");
+
+#define XB_MAX_SOURCES 8192
+#define XB_MAX_FAMILIES 4
+
+/* Mapped into the tracer, which may change it while the probe is live. */
+struct xb_recipe {
+    __u8 enabled; /* when cleared, open calls still finish */
+    __u8 read_count;
+    __u8 exit_reads; /* whether any read is on exit */
+    __u8 family;     /* unless 0: a call within another of its family is not recorded */
+    __u32 reserved;
+    __u64 lost;
+    struct xb_read reads[XB_MAX_VALUES];
+};
+
+/* ---- Sites: one probed instruction, described by its attach cookie ---- */
+
+enum xb_role {
+    XB_ENTER = 1 << 0,
+    XB_EXIT = 1 << 1,
+    XB_IF = 1 << 2,       /* exits only if `condition` holds */
+    XB_TAIL = 1 << 3,     /* exits by jumping away */
+    XB_SHARED = 1 << 4,   /* in a function that others call too */
+    XB_ON_FRAME = 1 << 5, /* `slot_offset` counts from the frame pointer, not the stack pointer */
+    XB_HOLD = 1 << 6,     /* records nothing, and stops the process that we started */
+};
+
+union xb_site {
+    __u64 cookie;
+    struct {
+        __u16 source;
+        __u8 role;
+        __u8 condition;    /* as encoded in the low four bits of a conditional jump */
+        __s32 slot_offset; /* to the word that holds the call's return address */
+    };
+};
+
+/* ---- Open calls ----
+ *
+ * A set-associative table, keyed by probe and return-address slot. Only the thread that runs a
+ * frame touches its entry, so claiming a key is the one atomic operation, and a call's strings are
+ * read straight into the record that the ring will get. */
+
+#define XB_WAYS 16
+#define XB_BUCKET_BITS 9
+#define XB_MAX_OPEN (XB_WAYS << XB_BUCKET_BITS)
+#define XB_SLOT_BITS 48
+#define XB_LAST_BYTES_OFFSET 1000 /* no string or array starts later in a record */
+
+struct xb_bucket {
+    __u64 keys[XB_WAYS];
+};
+
+struct xb_open_call {
+    __u64 slot, return_address;
+    union {
+        struct {
+            struct xb_record record;
+            __u64 values[XB_MAX_VALUES];
+        };
+        __u8 bytes[XB_LAST_BYTES_OFFSET + XB_MAX_BYTES + 8];
+    };
+};
+_Static_assert(sizeof(struct xb_open_call) == 2048, "shared with BPF");
+
+struct xb_control {
+    __u32 stopped;
+    __u32 held_pid; /* the process that we started */
+    __u64 holds;    /* how often we have stopped it */
+};

@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Pairs a function's entry with its exit and emits one record for the call. */
+#include "bpf/ids.bpf.h"
+#include "bpf/reads.bpf.h"
+
+#define SIGSTOP 19
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+struct xb_control control;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, XB_MAX_SOURCES);
+    __type(key, __u32);
+    __type(value, struct xb_recipe);
+} recipes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1 << XB_BUCKET_BITS);
+    __type(key, __u32);
+    __type(value, struct xb_bucket);
+} buckets SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, XB_MAX_OPEN);
+    __type(key, __u32);
+    __type(value, struct xb_open_call);
+} open_calls SEC(".maps");
+
+struct thread {
+    __u32 tid;
+    bool announced;
+    __u64 outer_keys[XB_MAX_FAMILIES]; /* each family's open call, or 0 */
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread);
+} threads SEC(".maps");
+
+#define SLOT_MASK ((1ULL << XB_SLOT_BITS) - 1)
+#define OUTER_KEY(thread, recipe) ((thread)->outer_keys[(recipe)->family & (XB_MAX_FAMILIES - 1)])
+
+/* What one hit of a site concerns. */
+struct hit {
+    union xb_site site;
+    __u64 slot, key;
+    __u32 bucket_index;
+    struct xb_bucket *bucket;
+    struct xb_recipe *recipe;
+};
+
+static __always_inline struct thread *current_thread(void)
+{
+    return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), 0,
+                                BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+static __always_inline void announce(struct thread *thread, __u16 source)
+{
+    struct {
+        struct xb_record record;
+        __u64 value;
+        char name[16];
+    } sighting = {.record = {.size = sizeof(sighting),
+                             .type = XB_RECORD_THREAD,
+                             .source = source,
+                             .value_count = 1}};
+    thread->tid = sighting.record.tid = visible_tid((struct task_struct *)bpf_get_current_task());
+    sighting.value = XB_BYTES(sizeof(sighting) - sizeof(sighting.name), sizeof(sighting.name));
+    bpf_get_current_comm(sighting.name, sizeof(sighting.name));
+    thread->announced = !bpf_ringbuf_output(&ring, &sighting, sizeof(sighting), BPF_RB_NO_WAKEUP);
+}
+
+/* Waking the reader would cost the job more than the probe does, so the ring is drained on a timer.
+ */
+static __always_inline void emit(struct xb_open_call *call, struct xb_recipe *recipe)
+{
+    __u64 size = call->record.size;
+    barrier_var(size);
+    if (size > sizeof(call->bytes) ||
+        bpf_ringbuf_output(&ring, call->bytes, size, BPF_RB_NO_WAKEUP))
+        __sync_fetch_and_add(&recipe->lost, 1);
+    call->record.start = 0;
+}
+
+/* The searches are global functions, so that the verifier follows their callers once and not once
+ * for each way. Both give XB_WAYS on failure. */
+__noinline int find_way(const struct xb_bucket *bucket, __u64 key)
+{
+    if (bucket)
+        for (int way = 0; way < XB_WAYS; way++)
+            if (bucket->keys[way] == key)
+                return way;
+    return XB_WAYS;
+}
+
+__noinline int claim_way(struct xb_bucket *bucket, __u64 key)
+{
+    if (bucket)
+        for (int way = 0; way < XB_WAYS; way++)
+            if (!bucket->keys[way] && !__sync_val_compare_and_swap(&bucket->keys[way], 0, key))
+                return way;
+    return XB_WAYS;
+}
+
+static __always_inline struct xb_open_call *call_at(const struct hit *hit, __u32 way)
+{
+    __u32 index = hit->bucket_index * XB_WAYS + way;
+    return way < XB_WAYS ? bpf_map_lookup_elem(&open_calls, &index) : NULL;
+}
+
+/* A variant that another one called or jumped to lies at or below that one's slot. */
+static __always_inline bool within_family(const struct hit *hit, struct thread *thread)
+{
+    __u64 outer = OUTER_KEY(thread, hit->recipe);
+    if (outer && outer != hit->key && (hit->key & SLOT_MASK) <= (outer & SLOT_MASK))
+        return true;
+    OUTER_KEY(thread, hit->recipe) = hit->key;
+    return false;
+}
+
+static __always_inline void enter(const struct pt_regs *regs, const struct hit *hit)
+{
+    struct xb_recipe *recipe = hit->recipe;
+    struct thread *thread = current_thread();
+    if (!thread) {
+        __sync_fetch_and_add(&recipe->lost, 1);
+        return;
+    }
+    if (recipe->family && within_family(hit, thread))
+        return;
+
+    struct xb_open_call *call = call_at(hit, find_way(hit->bucket, hit->key));
+    if (call) {
+        /* The slot is in use again, so an exception or longjmp took the earlier call. */
+        call->record.flags |= XB_UNWOUND;
+        call->record.end = call->record.start;
+        emit(call, recipe);
+    } else {
+        call = call_at(hit, claim_way(hit->bucket, hit->key));
+    }
+    if (!call) {
+        OUTER_KEY(thread, recipe) = 0;
+        __sync_fetch_and_add(&recipe->lost, 1);
+        return;
+    }
+    if (!thread->announced)
+        announce(thread, hit->site.source);
+
+    __u32 count = recipe->read_count;
+    call->record = (struct xb_record){
+        .size = sizeof(call->record) + count * sizeof(__u64),
+        .type = XB_RECORD_CALL,
+        .source = hit->site.source,
+        .unread = (1U << count) - 1,
+        .tid = thread->tid,
+        .value_count = count,
+    };
+    call->slot = hit->slot;
+    load(&call->return_address, hit->slot);
+    if (count) {
+        struct frame frame = frame_of(regs, hit->slot);
+        run_reads(call, recipe, &frame, false);
+    }
+    /* Last, so that our own work is not in the span, and the tracer knows a filled entry. */
+    call->record.start = bpf_ktime_get_ns();
+}
+
+static __always_inline void leave(const struct pt_regs *regs, const struct hit *hit)
+{
+    __u32 way = find_way(hit->bucket, hit->key);
+    struct xb_open_call *call = call_at(hit, way);
+    if (!call)
+        return; /* it began before we attached, or was counted as lost */
+    call->record.end = hit->site.role & XB_ENTER ? call->record.start : bpf_ktime_get_ns();
+
+    __u64 return_address = 0;
+    if (hit->site.role & XB_SHARED && load(&return_address, hit->slot) &&
+        return_address != call->return_address) {
+        call->record.flags |= XB_UNWOUND;
+        call->record.end = call->record.start;
+    } else if (hit->site.role & XB_TAIL) {
+        call->record.flags |= XB_TRUNCATED;
+    } else if (hit->recipe->exit_reads) {
+        struct frame frame = frame_of(regs, hit->slot);
+        run_reads(call, hit->recipe, &frame, true);
+    }
+    emit(call, hit->recipe);
+    barrier();
+    hit->bucket->keys[way & (XB_WAYS - 1)] = 0;
+
+    struct thread *thread = hit->recipe->family ? current_thread() : NULL;
+    if (thread)
+        OUTER_KEY(thread, hit->recipe) = 0;
+}
+
+static __always_inline void hold(void)
+{
+    if (control.held_pid &&
+        visible_pid((struct task_struct *)bpf_get_current_task()) == control.held_pid) {
+        __sync_fetch_and_add(&control.holds, 1);
+        bpf_send_signal(SIGSTOP);
+    }
+}
+
+SEC("uprobe")
+int on_site(struct pt_regs *regs)
+{
+    struct hit hit = {.site.cookie = bpf_get_attach_cookie(regs)};
+    if (control.stopped)
+        return 0;
+    if (hit.site.role & XB_HOLD) {
+        hold();
+        return 0;
+    }
+    bool exits = hit.site.role & XB_EXIT &&
+                 (!(hit.site.role & XB_IF) || condition_holds(regs, hit.site.condition));
+    if (!exits && !(hit.site.role & XB_ENTER))
+        return 0;
+
+    __u32 source = hit.site.source;
+    hit.slot = return_slot(regs, hit.site);
+    hit.key = (__u64)source << XB_SLOT_BITS | (hit.slot >> 3 & SLOT_MASK);
+    __u32 bucket_index = (hit.key ^ hit.key >> 40) * 0x9e3779b97f4a7c15ULL >> (64 - XB_BUCKET_BITS);
+    hit.bucket_index = bucket_index;
+    hit.bucket = bpf_map_lookup_elem(&buckets, &bucket_index);
+    hit.recipe = bpf_map_lookup_elem(&recipes, &source);
+    if (!hit.bucket || !hit.recipe)
+        return 0;
+
+    if (hit.site.role & XB_ENTER && hit.recipe->enabled)
+        enter(regs, &hit);
+    if (exits)
+        leave(regs, &hit);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec(void *context)
+{
+    (void)context;
+    if (!control.stopped)
+        hold();
+    return 0;
+}

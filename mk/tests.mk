@@ -1,0 +1,45 @@
+# `make check` runs tests/unit/*.c under the sanitizers. `make fixtures` builds the programs in
+# tests/fixtures: NAME.c or NAME.cc becomes $(BUILD)/fixtures/NAME, and libNAME.c a shared library.
+# FLAGS_NAME adds to the command. tests/tools/NAME.c is linked with the product's code.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+FIXTURE_NAMES := $(basename $(notdir $(wildcard tests/fixtures/*.c tests/fixtures/*.cc)))
+FIXTURES := $(addprefix $(BUILD)/fixtures/,$(filter-out lib%,$(FIXTURE_NAMES)) \
+	$(addsuffix .so,$(filter lib%,$(FIXTURE_NAMES))))
+FIXTURE_FLAGS := -O2 -g -D_GNU_SOURCE -Wall -Wextra -Werror -pthread
+FIXTURE_HEADERS := $(wildcard tests/fixtures/*.h)
+
+.PHONY: check run-unit-tests fixtures
+
+check:
+	$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g $(SANITIZE)' run-unit-tests
+
+run-unit-tests: $(UNIT_TESTS)
+	failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+
+$(UNIT_TESTS:=.o) $(TEST_TOOLS:=.o): USER_FLAGS += -Itests
+
+$(UNIT_TESTS) $(TEST_TOOLS): %: %.o $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+fixtures: $(FIXTURES) $(TEST_TOOLS)
+
+$(BUILD)/fixtures/%: tests/fixtures/%.c $(FIXTURE_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FIXTURE_FLAGS) -o $@ $< $(FLAGS_$*)
+
+$(BUILD)/fixtures/%: tests/fixtures/%.cc $(FIXTURE_HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(FIXTURE_FLAGS) -o $@ $< $(FLAGS_$*)
+
+$(BUILD)/fixtures/%.so: tests/fixtures/%.c $(FIXTURE_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FIXTURE_FLAGS) -shared -fPIC -o $@ $< $(FLAGS_$*)
+
+$(BUILD)/fixtures/%.so: tests/fixtures/%.cc $(FIXTURE_HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(FIXTURE_FLAGS) -shared -fPIC -o $@ $< $(FLAGS_$*)
+
+print-%:
+	@echo '$(subst ',,$($*))'

@@ -1,0 +1,154 @@
+"""Ordinary ways to train a small model. See tf_job.py."""
+
+import tempfile
+import time
+
+import numpy as np
+import tensorflow as tf
+
+FEATURES = 64
+CLASSES = 10
+
+
+def make_model(width=256, depth=2):
+    tf.keras.utils.set_random_seed(1)
+    layers = [tf.keras.layers.Dense(width, activation="relu") for _ in range(depth)]
+    return tf.keras.Sequential(
+        [tf.keras.Input((FEATURES,)), *layers, tf.keras.layers.Dense(CLASSES)]
+    )
+
+
+def make_dataset(batches, batch=64, input_delay=0.0):
+    random = np.random.default_rng(1)
+    features = random.normal(size=(batches * batch, FEATURES)).astype("float32")
+    labels = random.integers(CLASSES, size=batches * batch)
+    dataset = tf.data.Dataset.from_tensor_slices((features, labels)).batch(batch, True)
+
+    def decode_slowly(x):
+        time.sleep(input_delay)
+        return x
+
+    def decode(x, y):
+        return tf.ensure_shape(tf.py_function(decode_slowly, [x], x.dtype), x.shape), y
+
+    return dataset.map(decode if input_delay else lambda x, y: (x * 0.5, y))
+
+
+def make_loss():
+    return tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+
+
+def make_step(model):
+    optimizer = tf.keras.optimizers.SGD(0.01)
+    loss = make_loss()
+
+    def train_step(x, y):
+        with tf.GradientTape() as tape:
+            value = loss(y, model(x, training=True))
+        weights = model.trainable_variables
+        optimizer.apply_gradients(zip(tape.gradient(value, weights), weights, strict=True))
+        return value
+
+    return train_step
+
+
+class Clock(tf.keras.callbacks.Callback):
+    """Times each step from its start to the next one's, and the last of an epoch to its end."""
+
+    def __init__(self, pause=0.0):
+        super().__init__()
+        self.pause = pause
+        self.times = []
+
+    def on_epoch_begin(self, epoch, logs=None):
+        self.began = None
+
+    def on_train_batch_begin(self, batch, logs=None):
+        now = time.perf_counter()
+        if self.began:
+            self.times[-1] = now - self.began
+        self.began = now
+
+    def on_train_batch_end(self, batch, logs=None):
+        self.times.append(time.perf_counter() - self.began)
+        time.sleep(self.pause)
+
+
+def fit(batches=24, epochs=2, validation=12, pause=0.0, input_delay=0.0, width=256, **options):
+    """Keras, with validation and a checkpoint after each epoch."""
+    model = make_model(width)
+    model.compile("adam", make_loss(), **{"jit_compile": False} | options)
+    data = make_dataset(batches, input_delay=input_delay)
+    held_out = make_dataset(validation) if validation else None
+    model.fit(data.take(2), validation_data=held_out, verbose=0)
+
+    def work():
+        clock = Clock(pause)
+        with tempfile.TemporaryDirectory() as folder:
+            saver = tf.keras.callbacks.ModelCheckpoint(f"{folder}/model.keras")
+            model.fit(
+                data, validation_data=held_out, epochs=epochs, verbose=0, callbacks=[clock, saver]
+            )
+        return {"step_times": clock.times}
+
+    return work
+
+
+def loop(batches=20, epochs=2, validation=6, pause=0.0, compiled=True, width=256):
+    """A hand-written loop over a dataset, with a tf.function for each batch or without."""
+    model = make_model(width)
+    wrap = tf.function if compiled else lambda function: function
+    train_step = wrap(make_step(model))
+    score = wrap(lambda x: model(x))
+    data = make_dataset(batches)
+    held_out = make_dataset(validation)
+    for x, y in data.take(2):
+        train_step(x, y)
+        score(x)
+
+    def work():
+        clock = Clock(pause)
+        for epoch in range(epochs):
+            clock.on_epoch_begin(epoch)
+            for x, y in data:
+                clock.on_train_batch_begin(0)
+                train_step(x, y).numpy()
+                clock.on_train_batch_end(0)
+            for x, _ in held_out:
+                score(x)
+        return {"step_times": clock.times}
+
+    return work
+
+
+def graph(steps=20, width=256, depth=2, batch=64, native_logdir=None, native_level=3):
+    """Steps that run the same ops each time, under TensorFlow's own profiler or not."""
+    step = make_step(make_model(width, depth))
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    options.autotune.enabled = False
+    iterator = iter(make_dataset(4, batch).repeat().with_options(options))
+    train = tf.function(lambda: step(*next(iterator)))
+    for _ in range(3):
+        train()
+
+    def work():
+        if native_logdir:
+            levels = tf.profiler.experimental.ProfilerOptions(native_level, 0, 0)
+            tf.profiler.experimental.start(native_logdir, levels)
+        times = [time.perf_counter()]
+        for number in range(steps):
+            with tf.profiler.experimental.Trace("train", step_num=number, _r=1):
+                train()
+            times.append(time.perf_counter())
+        if native_logdir:
+            tf.profiler.experimental.stop()
+        return {"step_times": np.diff(times).tolist(), "stop_time": time.perf_counter() - times[-1]}
+
+    return work
+
+
+def no_steps():
+    """A few eager ops, and no loop."""
+    x = tf.ones((8, 8))
+    return lambda: {"sum": float(tf.reduce_sum(tf.matmul(x, x)))}

@@ -1,0 +1,23 @@
+/* Interned strings, numbered from 1. All zeroes is an empty table. */
+#pragma once
+
+#include "base/map.h"
+#include "base/text.h"
+#include "base/vec.h"
+
+struct names {
+    struct map by_hash;
+    VEC(struct text) texts;
+    size_t bytes;
+};
+
+uint32_t names_intern(struct names *names, struct text text);
+/* 0 if the text is absent. */
+uint32_t names_find(const struct names *names, struct text text);
+void names_free(struct names *names);
+
+/* The text is NUL-terminated and lives as long as the table. Number 0 is the empty string. */
+static inline struct text names_text(const struct names *names, uint32_t id)
+{
+    return id && id <= names->texts.count ? names->texts.items[id - 1] : text_of("");
+}

@@ -1,0 +1,86 @@
+#include "base/text.h"
+
+#include <stdio.h>
+
+#define MAX_MANGLED_LENGTH 4096
+
+/* From the C++ runtime, which has no C header for it. */
+char *__cxa_demangle(const char *symbol, char *buffer, size_t *length, int *status);
+
+struct text text_split(struct text *rest, char separator)
+{
+    const char *found = rest->length ? memchr(rest->data, separator, rest->length) : NULL;
+    struct text head = {rest->data, found ? (size_t)(found - rest->data) : rest->length};
+    size_t used = head.length + (found != NULL);
+    if (used)
+        *rest = (struct text){rest->data + used, rest->length - used};
+    return head;
+}
+
+/* The length of the printable character at `bytes`, or 0 if there is none. */
+static size_t printable_length(const uint8_t *bytes, size_t available)
+{
+    static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
+    if (bytes[0] < 0x80)
+        return bytes[0] >= 0x20 && bytes[0] != 0x7f;
+    if (bytes[0] < 0xc2 || bytes[0] > 0xf4)
+        return 0;
+    size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
+    if (length > available)
+        return 0;
+    uint32_t code = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+bool text_is_clean(struct text text)
+{
+    for (size_t at = 0, length; at < text.length; at += length) {
+        length = printable_length((const uint8_t *)text.data + at, text.length - at);
+        if (!length)
+            return false;
+    }
+    return true;
+}
+
+char *text_clean(struct text text)
+{
+    char *clean = xcalloc(text.length + 1, 4);
+    char *out = clean;
+    for (size_t at = 0; at < text.length;) {
+        size_t length = printable_length((const uint8_t *)text.data + at, text.length - at);
+        if (length)
+            out = mempcpy(out, text.data + at, length);
+        else
+            out += snprintf(out, 5, "\\x%02x", (uint8_t)text.data[at]);
+        at += MAX(length, 1);
+    }
+    return xrealloc(clean, (size_t)(out - clean) + 1, 1);
+}
+
+char *text_demangle(const char *symbol)
+{
+    int status;
+    bool mangled = strncmp(symbol, "_Z", 2) == 0 && strlen(symbol) <= MAX_MANGLED_LENGTH;
+    char *readable = mangled ? __cxa_demangle(symbol, NULL, NULL, &status) : NULL;
+    return readable ? readable : xstrdup(symbol);
+}
+
+char *text_shell_quote(const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@=,";
+    if (word[0] && !word[strspn(word, plain)])
+        return xstrdup(word);
+    char *quoted = xcalloc(strlen(word) + 1, 4);
+    char *out = stpcpy(quoted, "'");
+    for (; *word; word++)
+        out = *word == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, word, 1);
+    *out = '\'';
+    return quoted;
+}

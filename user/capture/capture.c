@@ -1,0 +1,164 @@
+#include "capture/capture.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "calls.skel.h"
+#include "capture/features.h"
+#include "capture/links.h"
+#include "capture/multi.h"
+
+#define RECIPES_SIZE (XB_MAX_SOURCES * sizeof(struct xb_recipe))
+#define KEYS_SIZE (XB_MAX_OPEN * sizeof(uint64_t))
+#define MIN_RING_SIZE 4096
+#define RING_HEADER_SIZE 8
+
+struct capture {
+    struct calls_bpf *bpf;
+    struct links *links;
+    struct ring_buffer *ring;
+    uint64_t ring_size;
+    struct xb_recipe *recipes;
+    const volatile uint64_t *keys;
+
+    record_visitor *visit;
+    void *context;
+    uint64_t drained;
+};
+
+static int on_record(void *context, void *data, size_t size)
+{
+    struct capture *capture = context;
+    const struct xb_record *record = data;
+    if (size >= sizeof(*record) && record->size == size && record->source != SELF_SOURCE &&
+        record_valid(record))
+        capture->visit(capture->context, record);
+    capture->drained += size + RING_HEADER_SIZE;
+    return capture->drained > capture->ring_size ? -EAGAIN : 0;
+}
+
+static void *share(const struct bpf_map *map, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, size, MADV_DONTFORK);
+    return memory;
+}
+
+static struct error *load(struct capture *capture, bool multi)
+{
+    capture->bpf = calls_bpf__open();
+    if (!capture->bpf)
+        return error_system(errno, "cannot open the BPF programs");
+    capture->bpf->rodata->tracer_pid_namespace = own_pid_namespace();
+    bpf_map__set_max_entries(capture->bpf->maps.ring, (uint32_t)capture->ring_size);
+    if (multi)
+        bpf_program__set_expected_attach_type(capture->bpf->progs.on_site, ATTACH_UPROBE_MULTI);
+    int failure = calls_bpf__load(capture->bpf);
+    if (failure)
+        return error_remedy(error_system(-failure, "the kernel refused our BPF programs"),
+                            failure == -ENOMEM ? "give a smaller -b, or raise the memory limit"
+                                               : "-v shows its reasons");
+    capture->recipes = share(capture->bpf->maps.recipes, RECIPES_SIZE);
+    capture->keys = share(capture->bpf->maps.buckets, KEYS_SIZE);
+    capture->ring = ring_buffer__new(capture_ring_fd(capture), on_record, capture, NULL);
+    if (!capture->recipes || !capture->keys || !capture->ring)
+        return error_system(errno, "cannot map the BPF buffers");
+    capture->links = links_create(capture->bpf->progs.on_site, multi);
+    return NULL;
+}
+
+struct error *capture_open(struct capture_options options, struct capture **out)
+{
+    libbpf_messages(options.verbose);
+    TRY(feature_privileges());
+    TRY(feature_no_lockdown());
+    TRY(feature_btf());
+    TRY(feature_attach_cookies());
+    bool multi = !options.perf_links && feature_multi_links();
+    if (!multi)
+        TRY(feature_perf_links());
+
+    AUTO(capture) *capture = NEW(struct capture);
+    for (capture->ring_size = MIN_RING_SIZE; capture->ring_size < options.ring_size;)
+        capture->ring_size *= 2;
+    TRY(load(capture, multi));
+    *out = TAKE(capture);
+    return NULL;
+}
+
+void capture_destroy(struct capture *capture)
+{
+    if (!capture)
+        return;
+    if (capture->links)
+        links_destroy(capture->links);
+    ring_buffer__free(capture->ring);
+    if (capture->recipes)
+        munmap(capture->recipes, RECIPES_SIZE);
+    if (capture->keys)
+        munmap((void *)capture->keys, KEYS_SIZE);
+    calls_bpf__destroy(capture->bpf);
+    free(capture);
+}
+
+struct links *capture_links(struct capture *capture)
+{
+    return capture->links;
+}
+
+int capture_ring_fd(const struct capture *capture)
+{
+    return bpf_map__fd(capture->bpf->maps.ring);
+}
+
+struct xb_recipe *capture_recipe(struct capture *capture, uint16_t source)
+{
+    return &capture->recipes[source];
+}
+
+void capture_drain(struct capture *capture, record_visitor *visit, void *context)
+{
+    capture->visit = visit;
+    capture->context = context;
+    capture->drained = 0;
+    ring_buffer__consume(capture->ring);
+}
+
+void capture_stop(struct capture *capture)
+{
+    __atomic_store_n(&capture->bpf->bss->control.stopped, 1, __ATOMIC_SEQ_CST);
+    /* Long enough for a program that is running to finish. */
+    clock_sleep(MILLISECOND);
+}
+
+void capture_open_calls(struct capture *capture, open_call_visitor *visit, void *context)
+{
+    for (uint32_t index = 0; index < XB_MAX_OPEN; index++) {
+        uint64_t key = capture->keys[index];
+        struct xb_open_call call;
+        if (!key ||
+            bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.open_calls), &index, &call) != 0)
+            continue;
+        call.record.end = call.record.start;
+        if (capture->keys[index] == key && call.record.start && call.record.source != SELF_SOURCE &&
+            call.record.size <= sizeof(call.bytes) && record_valid(&call.record))
+            visit(context, &call);
+    }
+}
+
+struct error *capture_hold(struct capture *capture, pid_t pid)
+{
+    capture->bpf->bss->control.held_pid = (uint32_t)pid;
+    bpf_link__destroy(TAKE(capture->bpf->links.on_exec));
+    if (pid && !(capture->bpf->links.on_exec = bpf_program__attach(capture->bpf->progs.on_exec)))
+        return error_system(errno, "cannot watch the command's start");
+    return NULL;
+}
+
+uint64_t capture_holds(const struct capture *capture)
+{
+    return __atomic_load_n(&capture->bpf->bss->control.holds, __ATOMIC_ACQUIRE);
+}

@@ -1,0 +1,44 @@
+/* The loaded BPF programs, their ring and their table of open calls. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "spool/reader.h"
+
+/* Source 0 is for the tracer's probes on itself. Its records are not passed on. */
+#define SELF_SOURCE 0
+
+struct capture_options {
+    uint64_t ring_size; /* rounded up to a power of two */
+    bool perf_links;    /* even where multi-uprobe links work */
+    bool verbose;
+};
+
+struct capture;
+
+FALLIBLE capture_open(struct capture_options options, struct capture **capture);
+/* Waits until every link that was closed is gone. */
+void capture_destroy(struct capture *capture);
+DEFINE_AUTO(capture)
+
+struct links *capture_links(struct capture *capture);
+/* For other BPF objects to share. */
+int capture_ring_fd(const struct capture *capture);
+/* The live recipe of a source below XB_MAX_SOURCES. */
+struct xb_recipe *capture_recipe(struct capture *capture, uint16_t source);
+
+/* Visits what is in the ring. Returns even if the job keeps filling it. */
+void capture_drain(struct capture *capture, record_visitor *visit, void *context);
+/* From now on probes record nothing, although they are still in place. */
+void capture_stop(struct capture *capture);
+
+typedef void open_call_visitor(void *context, struct xb_open_call *call);
+
+/* Visits a copy of each call that has begun and not ended. */
+void capture_open_calls(struct capture *capture, open_call_visitor *visit, void *context);
+
+/* Makes `pid` stop itself after each exec and at each XB_HOLD site. 0 ends that. */
+FALLIBLE capture_hold(struct capture *capture, pid_t pid);
+/* How often it has done so. */
+uint64_t capture_holds(const struct capture *capture);

@@ -1,0 +1,19 @@
+/* What this kernel, and our privileges on it, allow. Each is tried, never judged by a version. */
+#pragma once
+
+#include "base/error.h"
+
+/* Each gives NULL if all is well, or else the cause and the remedy. */
+FALLIBLE feature_privileges(void);
+FALLIBLE feature_btf(void);
+FALLIBLE feature_no_lockdown(void);
+FALLIBLE feature_attach_cookies(void);
+/* The fallback for kernels without multi-uprobe links. */
+FALLIBLE feature_perf_links(void);
+
+bool feature_multi_links(void);
+
+/* Sends libbpf's messages to stderr, or drops them. */
+void libbpf_messages(bool shown);
+/* The inode of our pid namespace, by which BPF programs recognise it. */
+uint32_t own_pid_namespace(void);

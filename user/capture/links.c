@@ -1,0 +1,172 @@
+#include "capture/links.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <pthread.h>
+
+#include "base/vec.h"
+#include "capture/multi.h"
+
+#define UNSUPPORTED_INSTRUCTION 524 /* the kernel's ENOTSUPP, which libc has no text for */
+#define MAX_CLOSERS 16
+
+struct handle {
+    int multi;
+    struct bpf_link *perf;
+};
+
+struct link {
+    VEC(struct handle) handles;
+};
+
+struct links {
+    struct bpf_program *program;
+    bool multi;
+    VEC(struct link *) open;
+
+    pthread_mutex_t lock;
+    pthread_cond_t idle;
+    VEC(struct handle) closing;
+    unsigned closers;
+};
+
+struct links *links_create(struct bpf_program *program, bool multi)
+{
+    struct links *links = NEW(struct links);
+    *links = (struct links){.program = program,
+                            .multi = multi,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .idle = PTHREAD_COND_INITIALIZER};
+    return links;
+}
+
+bool links_are_multi(const struct links *links)
+{
+    return links->multi;
+}
+
+static void *close_handles(void *context)
+{
+    struct links *links = context;
+    pthread_mutex_lock(&links->lock);
+    while (links->closing.count) {
+        struct handle handle = links->closing.items[--links->closing.count];
+        pthread_mutex_unlock(&links->lock);
+        close_descriptor(&handle.multi);
+        bpf_link__destroy(handle.perf);
+        pthread_mutex_lock(&links->lock);
+    }
+    links->closers--;
+    pthread_cond_broadcast(&links->idle);
+    pthread_mutex_unlock(&links->lock);
+    return NULL;
+}
+
+static void close_later(struct links *links, struct handle handle)
+{
+    pthread_mutex_lock(&links->lock);
+    vec_push(&links->closing, handle);
+    bool start = links->closers < MAX_CLOSERS;
+    links->closers += start;
+    pthread_mutex_unlock(&links->lock);
+    pthread_t thread;
+    if (start && pthread_create(&thread, NULL, close_handles, links) == 0)
+        pthread_detach(thread);
+    else if (start)
+        close_handles(links);
+}
+
+void links_close(struct links *links, struct link *link)
+{
+    vec_each(open, &links->open) {
+        if (*open == link) {
+            *open = links->open.items[--links->open.count];
+            break;
+        }
+    }
+    vec_each(handle, &link->handles)
+        close_later(links, *handle);
+    vec_free(&link->handles);
+    free(link);
+}
+
+void links_close_all(struct links *links)
+{
+    while (links->open.count)
+        links_close(links, links->open.items[0]);
+}
+
+void links_destroy(struct links *links)
+{
+    links_close_all(links);
+    pthread_mutex_lock(&links->lock);
+    while (links->closers)
+        pthread_cond_wait(&links->idle, &links->lock);
+    pthread_mutex_unlock(&links->lock);
+    vec_free(&links->open);
+    vec_free(&links->closing);
+    free(links);
+}
+
+/* Gives 0 or an errno value. */
+static int attach_some(const struct links *links, const struct multi_link *request,
+                       struct link *link)
+{
+    if (links->multi) {
+        int fd = request->count ? multi_link_create(request) : 0;
+        if (request->count && fd >= 0)
+            vec_push(&link->handles, {fd, NULL});
+        return fd < 0 ? -fd : 0;
+    }
+    for (size_t i = 0; i < request->count; i++) {
+        struct bpf_uprobe_opts options = {.sz = sizeof(options),
+                                          .bpf_cookie = request->cookies[i],
+                                          .retprobe = request->on_return};
+        struct bpf_link *perf = bpf_program__attach_uprobe_opts(
+            links->program, request->pid, request->path, request->offsets[i], &options);
+        if (!perf)
+            return errno;
+        vec_push(&link->handles, {-1, perf});
+    }
+    return 0;
+}
+
+static struct error *explain(const struct links *links, int errnum)
+{
+    struct error *error = errnum == UNSUPPORTED_INSTRUCTION
+                              ? error_new("the kernel cannot probe one of its instructions")
+                              : error_system(errnum, "the kernel refused the probe");
+    error->errnum = errnum;
+    if (!links->multi && (errnum == EACCES || errnum == EPERM))
+        return error_remedy(
+            error,
+            "without multi-uprobe links, which came with Linux 6.6, probes need CAP_SYS_ADMIN");
+    return error;
+}
+
+struct error *links_attach(struct links *links, pid_t pid, int file,
+                           const struct placement *placements, size_t count, struct link **out)
+{
+    AUTO_FREE char *path = xformat("/proc/self/fd/%d", file);
+    AUTO_FREE uint64_t *offsets = xcalloc(count, sizeof(*offsets));
+    AUTO_FREE uint64_t *cookies = xcalloc(count, sizeof(*cookies));
+    struct link *link = NEW(struct link);
+    for (int on_return = 1; on_return >= 0; on_return--) {
+        struct multi_link request = {
+            bpf_program__fd(links->program), path, offsets, cookies, 0, on_return, pid};
+        for (size_t i = 0; i < count; i++) {
+            if (placements[i].on_return == on_return) {
+                offsets[request.count] = placements[i].offset;
+                cookies[request.count++] = placements[i].does.cookie;
+            }
+        }
+        int errnum = attach_some(links, &request, link);
+        if (errnum) {
+            links_close(links, link);
+            return explain(links, errnum);
+        }
+    }
+    vec_push(&links->open, link);
+    *out = link;
+    return NULL;
+}

@@ -1,0 +1,134 @@
+#include "capture/self.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "capture/links.h"
+
+#define ROUNDS 7
+#define CALLS_PER_ROUND 64
+#define SYS_RETURN_PROBE 335
+
+/* Two functions whose sites are known: one leaves through a jump, the other only through `ret`. */
+extern void xb_emulated_entry(void), xb_emulated_exit(void), xb_stepped_entry(void),
+    xb_stepped_exit(void);
+__asm__(".pushsection .text\n"
+        "xb_emulated_entry: push %rbp; pop %rbp\n"
+        "xb_emulated_exit: jmp 1f\n"
+        "1: ret\n"
+        "xb_stepped_entry: push %rbp; pop %rbp\n"
+        "xb_stepped_exit: ret\n"
+        ".popsection");
+
+static int address_to_offset(struct dl_phdr_info *program, size_t size, void *context)
+{
+    (void)size;
+    uint64_t *address = context;
+    for (int i = 0; i < program->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &program->dlpi_phdr[i];
+        uint64_t inside = *address - program->dlpi_addr - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && inside < segment->p_filesz) {
+            *address = segment->p_offset + inside;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static struct placement place(void (*code)(void), uint8_t role)
+{
+    struct placement placement = {.offset = (uintptr_t)code,
+                                  .does = {.source = SELF_SOURCE, .role = role}};
+    dl_iterate_phdr(address_to_offset, &placement.offset);
+    return placement;
+}
+
+static struct error *probe_program(struct capture *capture, pid_t pid,
+                                   const struct placement *placements, size_t count,
+                                   struct link **link)
+{
+    AUTO_CLOSE int program = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+    if (program < 0)
+        return error_system(errno, "cannot open /proc/self/exe");
+    return links_attach(capture_links(capture), pid, program, placements, count, link);
+}
+
+/* The fastest round, since the others differ from it by interruptions. */
+static uint64_t time_call(void (*function)(void))
+{
+    uint64_t fastest = FOREVER;
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t start = clock_now();
+        for (int call = 0; call < CALLS_PER_ROUND; call++)
+            function();
+        uint64_t took = clock_now() - start;
+        fastest = MIN(fastest, took);
+    }
+    return fastest / CALLS_PER_ROUND;
+}
+
+struct error *self_measure_costs(struct capture *capture, struct probe_costs *costs)
+{
+    const struct placement placements[] = {
+        place(xb_emulated_exit, XB_EXIT),
+        place(xb_emulated_entry, XB_ENTER),
+        place(xb_stepped_exit, XB_EXIT),
+        place(xb_stepped_entry, XB_ENTER),
+    };
+    struct link *link = NULL;
+    capture_recipe(capture, SELF_SOURCE)->enabled = true;
+    TRY(probe_program(capture, getpid(), placements, COUNT(placements), &link));
+    costs->emulated = time_call(xb_emulated_entry) / 2;
+    uint64_t mixed = time_call(xb_stepped_entry);
+    costs->stepped = MAX(mixed, 2 * costs->emulated) - costs->emulated;
+    links_close(capture_links(capture), link);
+    return NULL;
+}
+
+static _Noreturn void return_under_seccomp(int go)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_RETURN_PROBE, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {COUNT(rules), rules};
+    char byte;
+    if (read(go, &byte, 1) != 1 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0)
+        _exit(1);
+    xb_emulated_entry();
+    _exit(0);
+}
+
+bool self_return_probe_passes_seccomp(struct capture *capture)
+{
+    int go[2];
+    if (pipe2(go, O_CLOEXEC) < 0)
+        return false;
+    pid_t child = fork();
+    if (child == 0) {
+        close(go[1]);
+        return_under_seccomp(go[0]);
+    }
+    struct placement placement = place(xb_emulated_entry, 0);
+    placement.on_return = true;
+    struct link *link = NULL;
+    AUTO(error) *refused = child > 0 ? probe_program(capture, child, &placement, 1, &link) : NULL;
+    bool started = link && write(go[1], "", 1) == 1;
+    close(go[0]);
+    close(go[1]);
+    int status = -1;
+    if (child > 0)
+        waitpid(child, &status, 0);
+    if (link)
+        links_close(capture_links(capture), link);
+    return started && status == 0;
+}

@@ -1,0 +1,85 @@
+/* The main job: record, and say what was found. */
+#include "base/text.h"
+#include "cli/options.h"
+#include "cli/verb.h"
+#include "report/report.h"
+#include "session/session.h"
+
+#define SUMMARY_ROWS 8
+
+static const char usage[] = "-p PID -o LOGDIR\n-o LOGDIR -- COMMAND [ARGUMENT...]\nVERB [--help]";
+
+static const char documentation[] =
+    "Profile a training job that is already running, for XProf and TensorBoard.\v"
+    "Examples:\n"
+    "  sudo xprof-bpf -p 4242 -o logs -d 10s         ten seconds of a running job\n"
+    "  sudo xprof-bpf -p 4242 -o logs --steps 20     its next twenty steps\n"
+    "  sudo xprof-bpf -o logs -- venv/bin/python train.py\n"
+    "  sudo xprof-bpf -p 4242 -o logs --probe libc.so.6:read\n"
+    "  xprof-bpf report logs --format json\n"
+    "\n"
+    "Exit status: 0 a profile was written, 1 none could be, 2 wrong usage.";
+
+static char *add_verbs(int key, const char *text, void *input)
+{
+    (void)input;
+    if (key != ARGP_KEY_HELP_POST_DOC)
+        return (char *)text;
+    AUTO_FREE char *verbs = xstrdup("Verbs:\n");
+    registry_each(verb, verb) {
+        AUTO_FREE char *earlier = verbs;
+        verbs = xformat("%s  %-9s %s\n", earlier, verb->name, verb->summary);
+    }
+    return xformat("%s\n%s", verbs, text);
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    (void)state;
+    if (key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+    return option_result(
+        error_remedy(error_usage("'%s' is neither a verb nor an option", argument),
+                     "a command to run goes after --, and a pid after -p; see --help"));
+}
+
+void print_outcome(const char *logdir, const string_vec *files)
+{
+    /* The warnings have been on stderr. The profile is written, so a failure here is no failure. */
+    string_vec shown = *files;
+    size_t folder = (size_t)(strrchr(files->items[0], '/') - files->items[0]) + 1;
+    while (strncmp(files->items[0], *vec_last(&shown), folder) != 0)
+        shown.count--;
+    error_report(
+        report_print(stdout, &shown, &(struct report_options){"text", .rows = SUMMARY_ROWS}));
+    printf("\n");
+    vec_each(file, files) {
+        AUTO_FREE char *clean = text_clean(text_of(*file));
+        printf("%-10s %s\n", file == files->items ? "Profile" : "", clean);
+    }
+    AUTO_FREE char *quoted = text_shell_quote(logdir);
+    printf("%-10s xprof --logdir %s\n", "Open it", quoted);
+    fflush(stdout);
+}
+
+struct error *record_main(int argc, char **argv, const struct caller *caller)
+{
+    static const struct argp argp = {NULL, parse, usage, documentation, NULL, add_verbs};
+    CLEANUP(settings_free) struct settings settings = settings_create();
+    options_parse(&argp, NULL, argc, argv, &settings);
+    if (settings.command && settings.pids.count)
+        return error_remedy(error_usage("both -p and a command are given"),
+                            "attach with -p PID, or start a job with -- COMMAND");
+    if (!settings.command && !settings.pids.count)
+        return error_remedy(error_usage("no job is given"),
+                            "try `sudo xprof-bpf -p PID -o LOGDIR`, or see --help");
+    if (!settings.logdir)
+        return error_remedy(error_usage("no folder is given for the profile"), "add -o LOGDIR");
+
+    AUTO(session) *session = session_create(&settings, caller);
+    CLEANUP(strings_free) string_vec files = {0};
+    TRY(session_run(session, &files));
+    AS_CALLER(caller);
+    print_outcome(settings.logdir, &files);
+    return NULL;
+}

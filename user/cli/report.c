@@ -1,0 +1,70 @@
+#include "report/report.h"
+
+#include "base/units.h"
+#include "cli/options.h"
+#include "cli/verb.h"
+
+#define DEFAULT_ROWS 15
+
+enum {
+    FORMAT = 256,
+    TABLE,
+    TOP
+};
+
+struct request {
+    const char *path;
+    struct report_options options;
+};
+
+static const struct argp_option options[] = {
+    {"format", FORMAT, "FORMAT", 0, "text (default), csv or json"},
+    {"table", TABLE, "NAME", 0, "The table that csv shows: ops (default), calls, steps and others"},
+    {"top", TOP, "N", 0, "Rows of each table in text (default 15)"},
+    {0},
+};
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct request *request = state->input;
+    const struct report_format *format;
+    switch (key) {
+    case FORMAT:
+        request->options.format = argument;
+        return option_result(report_format_named(argument, &format));
+    case TABLE:
+        request->options.table = argument;
+        return 0;
+    case TOP:
+        return option_result(
+            parse_integer("--top", argument, 1, UINT32_MAX, &request->options.rows));
+    case ARGP_KEY_ARG:
+        if (request->path)
+            return ARGP_ERR_UNKNOWN;
+        request->path = argument;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static struct error *run(int argc, char **argv, const struct caller *caller)
+{
+    static const struct argp argp = {
+        options, parse, "PATH",
+        "Summarise a profile, ours or another profiler's. PATH is a logdir, whose newest run is "
+        "read, the folder of a run, or an .xplane.pb file."};
+    struct request request = {.options = {.rows = DEFAULT_ROWS, .warnings = true}};
+    argp_parse(&argp, argc, argv, 0, NULL, &request);
+    if (!request.path)
+        return error_remedy(error_usage("no profile is given"), "try `xprof-bpf report LOGDIR`");
+    if (!request.options.format)
+        request.options.format = request.options.table ? "csv" : "text";
+    TRY(caller_become(caller));
+    CLEANUP(strings_free) string_vec files = {0};
+    TRY(report_find_files(request.path, &files));
+    return report_print(stdout, &files, &request.options);
+}
+
+static const struct verb report = {"report", "summarise a run, or any .xplane.pb", run};
+REGISTER(verb, report);

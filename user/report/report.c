@@ -1,0 +1,110 @@
+#include "report/report.h"
+
+#include <errno.h>
+
+#include "report/render.h"
+
+#define JSON_VERSION 1
+
+static struct error *print_text(FILE *out, const profile_vec *profiles, const struct document *run,
+                                const struct report_options *options)
+{
+    vec_each(profile, profiles) {
+        if (profile != profiles->items)
+            fputc('\n', out);
+        render_text(out, &(*profile)->document, options->rows, options->warnings);
+    }
+    if (run->heading)
+        fputc('\n', out);
+    render_text(out, run, options->rows, options->warnings);
+    return NULL;
+}
+
+static struct error *print_json(FILE *out, const profile_vec *profiles, const struct document *run,
+                                const struct report_options *options)
+{
+    (void)options;
+    json_t *list = json_array();
+    vec_each(profile, profiles)
+        json_array_append_new(list, render_json(&(*profile)->document));
+    json_t *root = json_pack("{s:i, s:o, s:o}", "version", JSON_VERSION, "profiles", list, "run",
+                             render_json(run));
+    json_dumpf(root, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_decref(root);
+    fputc('\n', out);
+    return NULL;
+}
+
+static bool print_table_of(FILE *out, const struct document *document, const char *key,
+                           const char *name, bool header)
+{
+    vec_each(table, &document->tables) {
+        if (strcmp((*table)->key, key) == 0) {
+            render_csv(out, *table, name, header);
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct error *print_csv(FILE *out, const profile_vec *profiles, const struct document *run,
+                               const struct report_options *options)
+{
+    const char *key = options->table ? options->table : "ops";
+    bool found = print_table_of(out, run, key, "", true);
+    vec_each(profile, profiles)
+        found |= print_table_of(out, &(*profile)->document, key, (*profile)->name, !found);
+    if (found)
+        return NULL;
+    AUTO_FREE char *keys = xstrdup("");
+    vec_each(table, &(profiles->count ? &profiles->items[0]->document : run)->tables) {
+        AUTO_FREE char *earlier = keys;
+        keys = xformat("%s%s%s", earlier, *earlier ? ", " : "", (*table)->key);
+    }
+    return error_remedy(error_usage("--table: this report has no table '%s'", key), "it has %s",
+                        keys);
+}
+
+static const struct report_format text = {"text", print_text};
+static const struct report_format csv = {"csv", print_csv};
+static const struct report_format json = {"json", print_json};
+REGISTER(report_format, text);
+REGISTER(report_format, csv);
+REGISTER(report_format, json);
+
+struct error *report_format_named(const char *name, const struct report_format **out)
+{
+    AUTO_FREE char *names = xstrdup("");
+    registry_each(format, report_format) {
+        if (strcmp(format->name, name) == 0) {
+            *out = format;
+            return NULL;
+        }
+        AUTO_FREE char *earlier = names;
+        names = xformat("%s%s%s", earlier, *earlier ? ", " : "", format->name);
+    }
+    return error_remedy(error_usage("--format: there is no format '%s'", name), "use one of %s",
+                        names);
+}
+
+struct error *report_read(const string_vec *files, profile_vec *profiles)
+{
+    vec_each(file, files) {
+        struct profile *profile;
+        TRY(profile_read(*file, &profile));
+        vec_push(profiles, profile);
+    }
+    return NULL;
+}
+
+struct error *report_print(FILE *out, const string_vec *files, const struct report_options *options)
+{
+    const struct report_format *format;
+    CLEANUP(profiles_free) profile_vec profiles = {0};
+    CLEANUP(document_free) struct document run = {0};
+    TRY(report_format_named(options->format, &format));
+    TRY(report_read(files, &profiles));
+    profiles_write_run(&profiles, &run);
+    TRY(format->print(out, &profiles, &run, options));
+    return fflush(out) || ferror(out) ? error_system(errno, "cannot write the report") : NULL;
+}

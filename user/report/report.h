@@ -1,0 +1,30 @@
+/* Summarises a run, or any XSpace. */
+#pragma once
+
+#include <stdio.h>
+
+#include "report/profile.h"
+
+struct report_options {
+    const char *format; /* the name of a report_format */
+    const char *table;  /* the one that CSV shows */
+    size_t rows;        /* of each table, in text */
+    bool warnings;
+};
+
+/* To add a format, define one and write REGISTER(report_format, its_name). */
+struct report_format {
+    const char *name;
+    FALLIBLE (*print)
+    (FILE *out, const profile_vec *profiles, const struct document *run,
+     const struct report_options *options);
+};
+
+DECLARE_REGISTRY(report_format);
+
+/* A usage error if there is none of that name. */
+FALLIBLE report_format_named(const char *name, const struct report_format **format);
+/* The files that a path stands for: itself, a run's, or those of a logdir's newest run. */
+FALLIBLE report_find_files(const char *path, string_vec *files);
+FALLIBLE report_read(const string_vec *files, profile_vec *profiles);
+FALLIBLE report_print(FILE *out, const string_vec *files, const struct report_options *options);

@@ -1,0 +1,52 @@
+/* A row of a runtime's table: a function, and what to read when it is called. */
+#pragma once
+
+#include "base/alloc.h"
+#include "bpf/abi.h"
+
+enum probe_trait {
+    PROBE_INSTANT = 1 << 0, /* only the entry is wanted */
+    PROBE_WRAPPER = 1 << 1, /* see `wrapper` in sites/choose.h */
+    /* No exception or fiber switch ever crosses it, so a return probe cannot abort the job. */
+    PROBE_PLAIN_C = 1 << 2,
+};
+
+struct probe {
+    const char *symbol; /* a name, or a prefix followed by '*' */
+    const char *name;   /* of its events; the demangled symbol if NULL */
+    uint32_t kind;      /* for the runtime's own use; stored in spools */
+    uint8_t level;      /* the lowest --host-tracer-level that has it */
+    uint8_t traits;
+    uint8_t family; /* 1 to XB_MAX_FAMILIES - 1: variants of one API, which may call each other */
+    struct xb_read reads[XB_MAX_VALUES]; /* value n of its records */
+};
+
+/* Common reads. Arguments count from 0, and a hidden pointer to a returned object is one. A
+ * register argument narrower than 64 bits has garbage above it. */
+#define READ_ARGUMENT(n)                                                                           \
+    {                                                                                              \
+        .origin = XB_FROM_ARGUMENT, .index = (n)                                                   \
+    }
+#define READ_RESULT                                                                                \
+    {                                                                                              \
+        .origin = XB_FROM_RESULT, .on_exit = true                                                  \
+    }
+#define READ_STRING(n)                                                                             \
+    {                                                                                              \
+        .origin = XB_FROM_ARGUMENT, .index = (n), .form = XB_STRING                                \
+    }
+/* The number that argument n points at, `offset` bytes in. */
+#define READ_FIELD(n, offset, bytes)                                                               \
+    {                                                                                              \
+        .origin = XB_FROM_ARGUMENT, .index = (n), .form = XB_NUMBER, .size = (bytes), .offsets = { \
+            offset                                                                                 \
+        }                                                                                          \
+    }
+/* On return, the number that the earlier value `value` points at. */
+#define READ_OUTPUT(value, offset, bytes)                                                          \
+    {                                                                                              \
+        .origin = XB_FROM_VALUE, .index = (value), .form = XB_NUMBER, .size = (bytes),             \
+        .on_exit = true, .offsets = {                                                              \
+            offset                                                                                 \
+        }                                                                                          \
+    }

@@ -1,0 +1,61 @@
+/* What all the watches of one capture share: the sources, and the way from them to the spool. */
+#pragma once
+
+#include "base/caller.h"
+#include "capture/capture.h"
+#include "runtimes/runtime.h"
+#include "sites/choose.h"
+#include "spool/writer.h"
+
+struct live_source {
+    struct watch *watch; /* NULL once that is gone */
+    uint32_t kind;
+    char *name;
+    struct module *module; /* NULL unless it is a probe */
+    site_vec sites;
+    struct link *link; /* NULL while it is pending, and once it is removed */
+    bool pending, placed;
+    uint64_t calls, lost;
+};
+
+struct recorder {
+    const struct settings *settings;
+    const struct caller *caller;
+    /* Both are NULL in a dry run, as for `check`, which chooses sites and places nothing. */
+    struct capture *capture;
+    struct spool_writer *spool;
+    struct decoder *decoder;
+
+    VEC(struct live_source) sources; /* by id */
+    string_vec warnings;
+    uint64_t began; /* when every probe was live, or 0 */
+    uint64_t calls, lost, losses_read;
+    uint64_t windows;
+    struct probe_costs costs;
+    enum {
+        SECCOMP_UNTESTED,
+        SECCOMP_SURVIVES,
+        SECCOMP_KILLS
+    } return_probe;
+
+    const char *stop_cause; /* set to end the capture */
+    struct error *failure;  /* set to end it without a profile */
+};
+
+FALLIBLE recorder_init(struct recorder *recorder, const struct settings *settings,
+                       const struct caller *caller);
+void recorder_free(struct recorder *recorder);
+
+/* Spools a record from the ring or from a runtime, and shows it to its runtime. A record_visitor.
+ */
+void recorder_take(void *recorder, const struct xb_record *record);
+/* Drains the ring, and spools what BPF has counted as lost. */
+void recorder_drain(struct recorder *recorder);
+/* After capture_stop: records the calls that never ended. */
+void recorder_take_open_calls(struct recorder *recorder, uint64_t now);
+
+/* Goes to stderr and into the profile of that process, or of ALL_PROCESSES. */
+PRINTF(3) void recorder_warn(struct recorder *recorder, uint32_t process, const char *format, ...);
+/* Asks for a profile of exactly this interval, in place of the whole capture. Each further one
+ * makes a further run, whose name ends in `suffix`. */
+void recorder_add_window(struct recorder *recorder, struct interval window, const char *suffix);

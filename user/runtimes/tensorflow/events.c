@@ -1,0 +1,143 @@
+/* What TensorFlow's calls mean. */
+#include <ctype.h>
+#include <stdio.h>
+
+#include "runtimes/tensorflow/tensorflow.h"
+#include "runtimes/traceme.h"
+#include "timeline/timeline.h"
+
+struct state {
+    struct traceme_state traceme;
+    uint64_t unnamed;
+    /* The latest eager dispatch of an op, whose kernel may run on another thread. */
+    uint64_t eager_end;
+    uint32_t eager_type;
+};
+
+static bool is_op_type(struct text type)
+{
+    for (size_t i = 0; i < type.length; i++) {
+        char letter = type.data[i];
+        if ((unsigned)((letter | 0x20) - 'a') >= 26 && (unsigned)(letter - '0') >= 10 &&
+            letter != '_' && letter != '>')
+            return false;
+    }
+    return type.length > 0 && (isupper((unsigned char)type.data[0]) || type.data[0] == '_');
+}
+
+/* False, with placeholders, if the offsets have given something that is no op. */
+static bool op_names(const struct call *call, struct text *name, struct text *type)
+{
+    *name = record_text(call->record, OP_NAME);
+    *type = record_text(call->record, OP_TYPE);
+    if (name->length && is_op_type(*type))
+        return true;
+    *name = text_of("unknown");
+    *type = text_of("Unknown");
+    return false;
+}
+
+static struct text describe(const struct call *call, char buffer[CALL_NAME_SIZE])
+{
+    struct text name = record_text(call->record, 0);
+    struct text type;
+    switch (call->kind) {
+    case TF_OP:
+    case TF_ASYNC_OP:
+        op_names(call, &name, &type);
+        snprintf(buffer, CALL_NAME_SIZE, "%.*s:%.*s", TEXT_ARG(name), TEXT_ARG(type));
+        return text_of(buffer);
+    case TF_FUNCTION:
+        return tf_is_function(name) ? name : text_of(call->name);
+    case TF_ITERATOR:
+        return text_starts(name, "Iterator") ? name : text_of("Iterator::Unknown");
+    case TF_TRACEME:
+        return traceme_name(call);
+    default:
+        return text_of(call->name);
+    }
+}
+
+static void gather(void *context, const struct call *call, const struct capture_info *info,
+                   struct sorter *kept)
+{
+    struct state *state = context;
+    if (!call)
+        traceme_flush(&state->traceme, kept);
+    else if (call->kind == TF_TRACEME)
+        traceme_gather(&state->traceme, call, info, kept);
+    else if (call->kind == TF_OP || call->kind == TF_ASYNC_OP || call->kind == TF_ITERATOR ||
+             call->kind == TF_EAGER)
+        traceme_gather_twin(&state->traceme, call, describe, kept);
+    else
+        replay_keep(kept, call->record);
+}
+
+static void add_op(struct state *state, const struct call *call, struct timeline *timeline)
+{
+    struct text name;
+    struct text type;
+    struct event event;
+    bool named = op_names(call, &name, &type);
+    timeline_start_call(timeline, &event, call, timeline_op_name(timeline, name, type));
+    if (call->kind == TF_ASYNC_OP)
+        event_add(&event, stat_integer(timeline, "starts_async", 1));
+    if (call->record->start < state->eager_end &&
+        text_equal(type, names_text(&timeline->names, state->eager_type)))
+        event_add(&event, stat_integer(timeline, "is_eager", 1));
+    if (timeline_add(timeline, &event))
+        state->unnamed += !named;
+}
+
+static void interpret(void *context, const struct call *call, struct timeline *timeline)
+{
+    struct state *state = context;
+    struct text name = record_text(call->record, 0);
+    if (call->kind == TF_OP || call->kind == TF_ASYNC_OP) {
+        add_op(state, call, timeline);
+        return;
+    }
+    if (call->kind == TF_TRACEME) {
+        traceme_interpret(call, timeline);
+        return;
+    }
+    if (call->kind == TF_FUNCTION && !tf_is_function(name))
+        return; /* an op, which EagerExecute shows */
+
+    char buffer[CALL_NAME_SIZE];
+    struct event event;
+    timeline_start_call(timeline, &event, call, timeline_name(timeline, describe(call, buffer)));
+    if (call->kind == TF_EAGER && name.length) {
+        event_add(&event, stat_text(timeline, "eager_op", name));
+        event_add(&event, stat_integer(timeline, "is_func", tf_is_function(name)));
+        state->eager_end = call->record->end;
+        state->eager_type = timeline_name(timeline, name);
+    }
+    if (timeline_add(timeline, &event))
+        state->unnamed += call->kind == TF_ITERATOR && !text_starts(name, "Iterator");
+}
+
+static void finish(void *context, struct timeline *timeline)
+{
+    const struct state *state = context;
+    if (state->unnamed)
+        timeline_warn(timeline,
+                      "the names of %s ops and iterators could not be read, and show as unknown",
+                      format_count(state->unnamed).text);
+}
+
+static void free_state(void *context)
+{
+    traceme_state_free(&((struct state *)context)->traceme);
+}
+
+static const struct runtime tensorflow = {
+    .meaning = {"tensorflow", sizeof(struct state), describe, tf_mark, gather, interpret, finish,
+                free_state},
+    .title = "TensorFlow",
+    .watch_size = sizeof(struct tf_watch),
+    .inspect = tf_inspect,
+    .end = tf_end,
+    .free_watch = tf_free_watch,
+};
+REGISTER(runtime, tensorflow);

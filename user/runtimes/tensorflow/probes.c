@@ -1,0 +1,166 @@
+/* TraceMe is inlined behind a switch, so ops are taken from the functions that always run. */
+#include "runtimes/tensorflow/tensorflow.h"
+#include "runtimes/traceme.h"
+#include "runtimes/watch.h"
+#include "sites/accessor.h"
+
+#define COMPUTE "7ComputeEPNS_8OpKernelEPNS_15OpKernelContextE"
+#define COMPUTE_ASYNC "12ComputeAsyncEPNS_13AsyncOpKernelEPNS_15OpKernelContextESt8functionIFvvEE"
+#define TENSORS_AND_END "EPSt6vectorINS_6TensorESaIS5_EEPb"
+
+/* A library is known by what it exports, so renamed and statically linked copies are found too. */
+#define FRAMEWORK_MARK "TF_GetOpKernelName"
+#define RUNTIME_MARK "TFE_NewContext"
+#define PYTHON_MARK "_Z24TFE_Py_FastPathExecute_CP7_object"
+
+/* clang-format off */
+static const struct probe probes[] = {
+    /* The CPU device's direct calls after the kernel only serve debugging options. */
+    {"_ZN10tensorflow16ThreadPoolDevice" COMPUTE, "ThreadPoolDevice::Compute", TF_OP, 2, PROBE_WRAPPER},
+    {"_ZN10tensorflow15PluggableDevice" COMPUTE, "PluggableDevice::Compute", TF_OP, 2},
+    {"_ZN10tensorflow19NextPluggableDevice" COMPUTE, "NextPluggableDevice::Compute", TF_OP, 2},
+    {"_ZN10tensorflow13BaseGPUDevice" COMPUTE, "BaseGPUDevice::Compute", TF_OP, 2},
+    {"_ZN10tensorflow9XlaDevice" COMPUTE, "XlaDevice::Compute", TF_OP, 2},
+    {"_ZN10tensorflow16ThreadPoolDevice" COMPUTE_ASYNC, "ThreadPoolDevice::ComputeAsync", TF_ASYNC_OP, 2},
+    {"_ZN10tensorflow15PluggableDevice" COMPUTE_ASYNC, "PluggableDevice::ComputeAsync", TF_ASYNC_OP, 2},
+    {"_ZN10tensorflow19NextPluggableDevice" COMPUTE_ASYNC, "NextPluggableDevice::ComputeAsync", TF_ASYNC_OP, 2},
+    {"_ZN10tensorflow13BaseGPUDevice" COMPUTE_ASYNC, "BaseGPUDevice::ComputeAsync", TF_ASYNC_OP, 2},
+    {"_ZN10tensorflow9XlaDevice" COMPUTE_ASYNC, "XlaDevice::ComputeAsync", TF_ASYNC_OP, 2},
+    {"_ZN10tensorflow12EagerExecuteEPNS_14EagerOperationEPPNS_12TensorHandleEPi", "EagerExecute", TF_EAGER, 2},
+    {"_ZN10tensorflow4data19DatasetBaseIterator7GetNextEPNS0_15IteratorContext" TENSORS_AND_END,
+     "DatasetBaseIterator::GetNext", TF_ITERATOR, 2},
+    /* XProf counts an event as a wait for input if its name begins like this one's. */
+    {"_ZN10tensorflow4data16IteratorResource7GetNextEPNS_15OpKernelContext" TENSORS_AND_END,
+     "IteratorGetNext", TF_FETCH, 1, .reads = {
+         [FETCH_ITERATOR] = READ_ARGUMENT(1),
+         [FETCH_END_FLAG] = READ_ARGUMENT(4),
+         [FETCH_AT_END] = READ_OUTPUT(FETCH_END_FLAG, 0, 1)}},
+    {"_ZN10tensorflow4data14MakeIteratorOp9DoComputeEPNS_15OpKernelContextE", "MakeIterator", TF_MAKE_ITERATOR, 1},
+    {"_ZN10tensorflow13DirectSession11RunInternalElRKNS_10RunOptionsEPNS_18CallFrameInterfaceEPNS0_16ExecutorsAndKeys"
+     "EPNS_11RunMetadataERKN3tsl6thread17ThreadPoolOptionsE", "SessionRun", TF_SESSION_RUN, 1},
+};
+
+/* The rest of its symbol names an Abseil version. */
+static const struct probe function_call =
+    {"_Z24TFE_Py_ExecuteCancelable*", "TFE_Py_ExecuteCancelable", TF_FUNCTION, 1, .reads = {READ_STRING(2)}};
+
+enum layout { OP_LAYOUT, ITERATOR_LAYOUT, EAGER_LAYOUT };
+
+/* Each of these returns a name from its first argument, and does nothing but load. */
+static const struct accessor {
+    const char *symbol, *older_symbol; /* before the C++11 string ABI */
+    const char *names;
+    uint8_t argument; /* that holds the same object at the probe; 0 is a returned Status */
+    bool returns_string; /* a std::string, whose first word points at the text in both ABIs */
+} accessors[TF_LAYOUTS] = {
+    [OP_LAYOUT] = {FRAMEWORK_MARK, FRAMEWORK_MARK, "ops", 2, false},
+    [ITERATOR_LAYOUT] = {"_ZNK10tensorflow4data19DatasetBaseIterator6prefixB5cxx11Ev",
+                         "_ZNK10tensorflow4data19DatasetBaseIterator6prefixEv", "iterators", 1, true},
+    [EAGER_LAYOUT] = {"_ZNK10tensorflow14EagerOperation4NameB5cxx11Ev",
+                      "_ZNK10tensorflow14EagerOperation4NameEv", "eager calls", 1, true},
+};
+/* clang-format on */
+
+static void learn_layouts(struct watch *watch, struct module *module)
+{
+    struct tf_watch *state = watch->state;
+    for (size_t i = 0; i < TF_LAYOUTS; i++) {
+        const struct accessor *accessor = &accessors[i];
+        struct symbol symbol;
+        struct xb_read read;
+        if (state->layouts[i].origin || (!module_export(module, accessor->symbol, &symbol) &&
+                                         !module_export(module, accessor->older_symbol, &symbol)))
+            continue;
+        AUTO(error) *refused = accessor_decode(watch->recorder->decoder, module->image,
+                                               (struct extent){symbol.address, symbol.size}, &read);
+        if (refused || read.index != 0 || read.hops + accessor->returns_string > XB_MAX_HOPS)
+            continue;
+        read.hops += accessor->returns_string;
+        read.index = accessor->argument;
+        read.form = XB_STRING;
+        state->layouts[i] = read;
+    }
+}
+
+/* The accessor's last two loads take the NodeDef's name and then its text. The op type is the next
+ * field of that message, which events.c checks by the look of each one. */
+static bool read_op_names(struct xb_read name, struct probe *probe)
+{
+    if (name.hops < 2)
+        return false;
+    unsigned node = name.hops - 2U;
+    struct xb_read *reads = probe->reads;
+    reads[OP_NODE] = name;
+    reads[OP_NODE].form = XB_WORD;
+    reads[OP_NODE].hops = (uint8_t)node;
+    reads[OP_NAME] = (struct xb_read){
+        .origin = XB_FROM_VALUE,
+        .index = OP_NODE,
+        .form = XB_STRING,
+        .hops = 2,
+        .untag = (uint8_t)(name.untag >> node),
+        .offsets = {0, name.offsets[node + 1], name.offsets[node + 2]},
+    };
+    reads[OP_TYPE] = reads[OP_NAME];
+    reads[OP_TYPE].offsets[0] = sizeof(uint64_t);
+    return true;
+}
+
+static void probe_library(struct watch *watch, struct module *module)
+{
+    const struct tf_watch *state = watch->state;
+    for (size_t i = 0; i < COUNT(probes); i++) {
+        struct probe probe = probes[i];
+        enum layout layout = probe.kind == TF_ITERATOR ? ITERATOR_LAYOUT
+                             : probe.kind == TF_EAGER  ? EAGER_LAYOUT
+                                                       : OP_LAYOUT;
+        bool named = true;
+        if (probe.kind == TF_OP || probe.kind == TF_ASYNC_OP)
+            named = read_op_names(state->layouts[layout], &probe);
+        else if (layout != OP_LAYOUT)
+            named = (probe.reads[0] = state->layouts[layout]).origin;
+        if (watch_export(watch, module, &probe) && !named)
+            watch_warn(watch,
+                       "this TensorFlow build's %s have no names: its accessor is missing or is "
+                       "not a plain chain of loads",
+                       accessors[layout].names);
+    }
+    traceme_watch(watch, module, TF_TRACEME);
+}
+
+void tf_inspect(struct watch *watch, struct module *module)
+{
+    struct tf_watch *state = watch->state;
+    struct symbol symbol;
+    if (module_export(module, PYTHON_MARK, &symbol))
+        watch_export(watch, module, &function_call);
+    bool framework = module_export(module, FRAMEWORK_MARK, &symbol);
+    if (!framework && !module_export(module, RUNTIME_MARK, &symbol))
+        return;
+    learn_layouts(watch, module);
+    vec_push(&state->waiting, module);
+    state->framework_seen |= framework;
+    while (state->framework_seen && state->waiting.count)
+        probe_library(watch, state->waiting.items[--state->waiting.count]);
+}
+
+void tf_end(struct watch *watch)
+{
+    uint64_t functions = 0;
+    uint64_t ops = 0;
+    vec_each(source, &watch->recorder->sources) {
+        if (source->watch == watch && source->kind == TF_FUNCTION)
+            functions += source->calls;
+        else if (source->watch == watch && (source->kind == TF_OP || source->kind == TF_ASYNC_OP))
+            ops += source->calls + source->lost;
+    }
+    if (functions > 1 && !ops && watch->settings->host_level >= 2)
+        watch_warn(watch, "TensorFlow ran functions, but no op reached our probes: they ran on "
+                          "another host or on an unknown kind of device, or the library was "
+                          "changed on an overlay file system after the job loaded it");
+}
+
+void tf_free_watch(struct watch *watch)
+{
+    vec_free(&((struct tf_watch *)watch->state)->waiting);
+}

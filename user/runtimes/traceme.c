@@ -1,0 +1,246 @@
+#include "runtimes/traceme.h"
+
+#include <errno.h>
+
+#include "runtimes/watch.h"
+#include "timeline/timeline.h"
+
+/* A std::string and two times, in every build since the C++11 string ABI. */
+#define EVENT_START 32
+#define EVENT_END 40
+
+/* TraceMe reads the wall clock. If that disagrees with ours by more than this, it was set. */
+#define CLOCK_TOLERANCE (50 * MILLISECOND)
+#define TWIN_TOLERANCE MILLISECOND
+#define MAX_OPEN_ACTIVITIES 65536
+
+void traceme_watch(struct watch *watch, struct module *module, uint32_t kind)
+{
+    const struct probe record = {
+        "_ZN3tsl8profiler15TraceMeRecorder6RecordEONS1_5EventE",
+        "TraceMeRecorder::Record",
+        kind,
+        1,
+        PROBE_INSTANT,
+        .reads = {
+            [TRACEME_TEXT] = {.origin = XB_FROM_ARGUMENT, .form = XB_STRING, .hops = 1},
+            [TRACEME_START] = READ_FIELD(0, EVENT_START, 8),
+            [TRACEME_END] = READ_FIELD(0, EVENT_END, 8),
+        }};
+    watch_export(watch, module, &record);
+}
+
+struct text traceme_name(const struct call *call)
+{
+    struct text text = record_text(call->record, TRACEME_TEXT);
+    return text_split(&text, '#');
+}
+
+static struct interval traceme_times(const struct xb_record *record)
+{
+    return (struct interval){record_value(record, TRACEME_START),
+                             record_value(record, TRACEME_END)};
+}
+
+/* A negative time is the negated id of an activity that is recorded in two halves. */
+static bool is_whole(struct interval times)
+{
+    return (int64_t)times.start > 0 && (int64_t)times.end > 0 && times.start <= times.end;
+}
+
+void traceme_mark(const struct call *call, struct marks *marks)
+{
+    struct text text = record_text(call->record, TRACEME_TEXT);
+    struct interval times = traceme_times(call->record);
+    if (!is_whole(times) || interval_length(times) > call->record->end ||
+        !text_contains(text, "step_num=") || text_starts(text, "test"))
+        return;
+    struct xb_record span = *call->record;
+    span.start = span.end - interval_length(times);
+    if (span.start >= marks->since)
+        marks_add(marks, MARK_OWN, &(struct call){&span}, 0);
+}
+
+/* TraceMe's op events end just after ours and its iterator events just before, so twins are
+ * neighbours among a thread's calls. Ours is held back until the next one is known. */
+struct thread {
+    struct record_buffer latest;
+    call_describer *describe; /* NULL if the latest is TraceMe's */
+    struct call call;         /* `record` is NULL if there is none */
+};
+
+static struct thread *thread_of(struct traceme_state *state, uint32_t tid)
+{
+    uint64_t *thread = map_at(&state->threads, tid);
+    if (!*thread)
+        *thread = (uintptr_t)NEW(struct thread);
+    return (struct thread *)*thread;
+}
+
+static void release(struct thread *thread, struct sorter *kept)
+{
+    if (thread->call.record && thread->describe)
+        replay_keep(kept, thread->call.record);
+    thread->call.record = NULL;
+}
+
+static bool are_twins(const struct call *ours, call_describer *describe, const struct call *theirs)
+{
+    char buffer[CALL_NAME_SIZE];
+    bool together = ours->record->start < theirs->record->end + TWIN_TOLERANCE &&
+                    theirs->record->start < ours->record->end + TWIN_TOLERANCE;
+    return together && text_equal(describe(ours, buffer), traceme_name(theirs));
+}
+
+static void remember(struct thread *thread, const struct call *call, call_describer *describe)
+{
+    thread->call = *call;
+    thread->call.record = record_copy(&thread->latest, call->record);
+    thread->describe = describe;
+}
+
+void traceme_gather_twin(struct traceme_state *state, const struct call *call,
+                         call_describer *describe, struct sorter *kept)
+{
+    struct thread *thread = thread_of(state, call->record->tid);
+    if (thread->call.record && !thread->describe && are_twins(call, describe, &thread->call)) {
+        thread->call.record = NULL;
+        return;
+    }
+    release(thread, kept);
+    remember(thread, call, describe);
+}
+
+static uint64_t our_time(uint64_t theirs, uint64_t shift)
+{
+    return theirs - shift < (1ULL << 62) ? theirs - shift : 0;
+}
+
+static void keep_whole(struct traceme_state *state, struct call call, struct record_buffer *buffer,
+                       struct sorter *kept)
+{
+    call.record = &buffer->record;
+    struct thread *thread = thread_of(state, call.record->tid);
+    bool twin = thread->call.record && thread->describe &&
+                are_twins(&thread->call, thread->describe, &call);
+    if (twin)
+        thread->call.record = NULL;
+    release(thread, kept);
+    replay_keep(kept, call.record);
+    if (!twin)
+        remember(thread, &call, NULL);
+}
+
+void traceme_gather(struct traceme_state *state, const struct call *call,
+                    const struct capture_info *info, struct sorter *kept)
+{
+    struct interval times = traceme_times(call->record);
+    uint64_t stamp = (int64_t)times.end > 0 ? times.end : times.start;
+    uint64_t shift = info->unix_offset;
+    if (stamp - shift - call->record->end + CLOCK_TOLERANCE > 2 * CLOCK_TOLERANCE)
+        shift = stamp - call->record->end;
+
+    if ((int64_t)times.end < 0 && (int64_t)times.start > 0 &&
+        state->activities.count < MAX_OPEN_ACTIVITIES) {
+        uint64_t *open = map_at(&state->activities, times.end);
+        struct xb_record *half = memcpy(xrealloc((void *)*open, call->record->size, 1),
+                                        call->record, call->record->size);
+        half->start = our_time(times.start, shift);
+        *open = (uintptr_t)half;
+        return;
+    }
+    struct record_buffer buffer;
+    const uint64_t *open =
+        (int64_t)times.start < 0 ? map_find(&state->activities, times.start) : NULL;
+    if (open) {
+        record_copy(&buffer, (const struct xb_record *)*open);
+        free((void *)*open);
+        map_remove(&state->activities, times.start);
+    } else if (is_whole(times)) {
+        record_copy(&buffer, call->record)->start = our_time(times.start, shift);
+    } else {
+        return;
+    }
+    buffer.record.end = MAX(buffer.record.start, our_time(times.end, shift));
+    if (open)
+        replay_keep(kept, &buffer.record);
+    else
+        keep_whole(state, *call, &buffer, kept);
+}
+
+void traceme_flush(struct traceme_state *state, struct sorter *kept)
+{
+    map_each(entry, &state->threads)
+        release((struct thread *)entry->value, kept);
+}
+
+static struct event_stat parse_stat(struct timeline *timeline, struct text key, struct text value)
+{
+    struct event_stat stat = {timeline_name(timeline, key), STAT_INTEGER};
+    char digits[32] = "";
+    char *end = digits;
+    errno = 0;
+    if (value.length && value.length < sizeof(digits)) {
+        memcpy(digits, value.data, value.length);
+        stat.integer =
+            digits[0] == '-' ? strtoll(digits, &end, 10) : (int64_t)strtoull(digits, &end, 10);
+        stat.type = stat.integer < 0 && digits[0] != '-' ? STAT_NATURAL : STAT_INTEGER;
+    }
+    if (end == digits || *end || errno)
+        stat = (struct event_stat){stat.key, STAT_TEXT, .text = timeline_name(timeline, value)};
+    return stat;
+}
+
+/* Takes "key=value" up to a comma that no bracket or quote encloses. */
+static struct text next_pair(struct text *rest)
+{
+    size_t length = 0;
+    int depth = 0;
+    for (bool quoted = false;
+         length < rest->length && (depth > 0 || quoted || rest->data[length] != ','); length++) {
+        char letter = rest->data[length];
+        quoted ^= letter == '"';
+        depth += quoted ? 0
+                        : (letter == '(' || letter == '[' || letter == '{') -
+                              (letter == ')' || letter == ']' || letter == '}');
+    }
+    struct text pair = {rest->data, length};
+    length += length < rest->length;
+    *rest = (struct text){rest->data + length, rest->length - length};
+    return pair;
+}
+
+void traceme_interpret(const struct call *call, struct timeline *timeline)
+{
+    struct text rest = record_text(call->record, TRACEME_TEXT);
+    struct text name = text_split(&rest, '#');
+    struct text type = name;
+    struct text scope = text_split(&type, ':');
+    bool is_op = type.length && type.data[0] >= 'A' && !text_contains(type, ":") &&
+                 !text_contains(name, " ");
+    struct event event;
+    timeline_start_call(timeline, &event, call,
+                        is_op ? timeline_op_name(timeline, scope, type)
+                              : timeline_name(timeline, name));
+    for (rest = text_split(&rest, '#'); rest.length && event.stat_count < EVENT_MAX_STATS - 2;) {
+        struct text value = next_pair(&rest);
+        struct text key = text_split(&value, '=');
+        /* Steps and groups are ours to give, and the job's would be counted besides. */
+        if (text_is(key, "step_num"))
+            key = text_of("job_step_num");
+        if (key.length && !text_is(key, "_r") && !text_is(key, "group_id") &&
+            !text_is(key, "step_name"))
+            event_add(&event, parse_stat(timeline, key, value));
+    }
+    timeline_add(timeline, &event);
+}
+
+void traceme_state_free(struct traceme_state *state)
+{
+    map_each(entry, &state->threads)
+        free((void *)entry->value);
+    map_each(entry, &state->activities)
+        free((void *)entry->value);
+    map_free(&state->threads);
+    map_free(&state->activities);
+}

@@ -1,0 +1,34 @@
+/* The framework's own TraceMe events, which reach its recorder only while a profiler is on. */
+#pragma once
+
+#include "base/map.h"
+#include "runtimes/runtime.h"
+
+enum {
+    TRACEME_TEXT,
+    TRACEME_START,
+    TRACEME_END
+};
+
+struct traceme_state {
+    struct map threads;    /* to the thread's latest call, see traceme_gather_twin */
+    struct map activities; /* to the first half of a split activity */
+};
+
+/* Probes the module's recorder, if it has one. */
+void traceme_watch(struct watch *watch, struct module *module, uint32_t kind);
+
+/* The text without its "#key=value,...#". */
+struct text traceme_name(const struct call *call);
+void traceme_mark(const struct call *call, struct marks *marks);
+
+/* Gives the call the times that TraceMe measured, and joins split activities. */
+void traceme_gather(struct traceme_state *state, const struct call *call,
+                    const struct capture_info *info, struct sorter *kept);
+/* For a call that TraceMe may report too, in which case only TraceMe's richer event is kept. */
+void traceme_gather_twin(struct traceme_state *state, const struct call *call,
+                         call_describer *describe, struct sorter *kept);
+void traceme_flush(struct traceme_state *state, struct sorter *kept);
+
+void traceme_interpret(const struct call *call, struct timeline *timeline);
+void traceme_state_free(struct traceme_state *state);

@@ -1,0 +1,265 @@
+#include "runtimes/watch.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+
+#include "base/log.h"
+#include "capture/links.h"
+#include "capture/self.h"
+
+typedef VEC(uint16_t) source_vec;
+
+void watch_warn(struct watch *watch, const char *format, ...)
+{
+    AUTO_FREE char *text = FORMATTED(format);
+    if (strings_contain(&watch->warned, text))
+        return;
+    recorder_warn(watch->recorder, watch->process_index, "%s", text);
+    vec_push(&watch->warned, TAKE(text));
+}
+
+static uint16_t add_source(struct watch *watch, struct live_source live)
+{
+    struct recorder *recorder = watch->recorder;
+    uint16_t id = (uint16_t)recorder->sources.count;
+    struct source stored = {watch->process_index, (char *)watch->runtime->meaning.name, live.kind,
+                            live.name};
+    if (live.sites.count) {
+        bool stepped_exit = false;
+        vec_each(site, &live.sites)
+            stepped_exit |= site->kind == SITE_STEPPED && !(site->does.role & XB_ENTER);
+        stored.stepped_traps =
+            (unsigned)stepped_exit + (vec_last(&live.sites)->kind == SITE_STEPPED);
+        stored.emulated_traps = (unsigned)MIN(live.sites.count, 2) - stored.stepped_traps;
+    }
+    if (recorder->spool)
+        spool_write_source(recorder->spool, id, &stored);
+    live.watch = watch;
+    vec_push(&recorder->sources, live);
+    return id;
+}
+
+uint16_t watch_source(struct watch *watch, uint32_t kind, const char *name)
+{
+    if (watch->recorder->sources.count < XB_MAX_SOURCES)
+        return add_source(watch, (struct live_source){.kind = kind, .name = xstrdup(name)});
+    watch_warn(watch, "%s is not recorded: a capture has at most %d probes", name, XB_MAX_SOURCES);
+    return NO_SOURCE;
+}
+
+static bool return_probe_is_safe(struct watch *watch)
+{
+    struct recorder *recorder = watch->recorder;
+
+    if (recorder->return_probe == SECCOMP_UNTESTED && recorder->capture)
+        recorder->return_probe =
+            self_return_probe_passes_seccomp(recorder->capture) ? SECCOMP_SURVIVES : SECCOMP_KILLS;
+    return recorder->return_probe != SECCOMP_KILLS ||
+           process_status(watch->process, "Seccomp") == SECCOMP_MODE_DISABLED;
+}
+
+static struct site_needs needs_of(struct watch *watch, const struct probe *probe)
+{
+    struct site_needs needs = {
+        .entry_only = probe->traits & PROBE_INSTANT,
+        .wrapper = probe->traits & PROBE_WRAPPER,
+        .return_probe = (probe->traits & (PROBE_PLAIN_C | PROBE_INSTANT)) == PROBE_PLAIN_C &&
+                        return_probe_is_safe(watch),
+    };
+    for (size_t i = 0; i < XB_MAX_VALUES; i++) {
+        const struct xb_read *read = &probe->reads[i];
+        if (read->origin == XB_FROM_ARGUMENT && read->index < REGISTER_ARGUMENTS)
+            needs.arguments |= 1U << read->index;
+        needs.result |= read->origin == XB_FROM_RESULT;
+        needs.outputs |= read->on_exit && (read->hops || read->form != XB_WORD);
+    }
+    return needs;
+}
+
+void watch_set_read(struct watch *watch, uint16_t source, unsigned index, struct xb_read read)
+{
+    if (watch_is_dry(watch))
+        return;
+    /* BPF may be running it, so it is switched off by its origin while the rest changes. */
+    struct xb_recipe *recipe = capture_recipe(watch->recorder->capture, source);
+    uint8_t origin = read.origin;
+    __atomic_store_n(&recipe->reads[index].origin, read.origin = XB_FROM_NOTHING, __ATOMIC_SEQ_CST);
+    recipe->reads[index] = read;
+    __atomic_store_n(&recipe->reads[index].origin, origin, __ATOMIC_SEQ_CST);
+    recipe->exit_reads |= read.on_exit;
+    recipe->read_count = (uint8_t)MAX(recipe->read_count, index + 1);
+}
+
+struct error *watch_function(struct watch *watch, struct module *module, struct symbol function,
+                             const struct probe *probe, uint16_t *source)
+{
+    struct recorder *recorder = watch->recorder;
+    const struct image *image = module_image(module);
+    if (!image)
+        return error_new("%s",
+                         module->failure ? module->failure->message : "its library was unloaded");
+    if (function.kind != SYMBOL_FUNCTION)
+        return error_new(function.kind == SYMBOL_DATA
+                             ? "it is data, not a function"
+                             : "it only selects an implementation when the library loads");
+    if (recorder->sources.count == XB_MAX_SOURCES)
+        return error_new("a capture has at most %d probes", XB_MAX_SOURCES);
+    site_vec sites = {0};
+    TRY(sites_choose(recorder->decoder, image, (struct extent){function.address, function.size},
+                     needs_of(watch, probe), &sites));
+
+    char *name = probe->name ? xstrdup(probe->name) : text_demangle(probe->symbol);
+    *source = add_source(
+        watch,
+        (struct live_source){
+            .kind = probe->kind, .name = name, .module = module, .sites = sites, .pending = true});
+    watch->active = true;
+    for (unsigned i = 0; i < XB_MAX_VALUES; i++)
+        if (probe->reads[i].origin)
+            watch_set_read(watch, *source, i, probe->reads[i]);
+    if (!watch_is_dry(watch))
+        capture_recipe(recorder->capture, *source)->family = probe->family;
+    return NULL;
+}
+
+static uint16_t watch_match(struct watch *watch, struct module *module, const struct probe *row,
+                            const char *symbol, struct symbol function)
+{
+    struct probe probe = *row;
+    probe.symbol = symbol;
+    uint16_t source = NO_SOURCE;
+    AUTO(error) *refused = watch_function(watch, module, function, &probe, &source);
+    if (refused) {
+        AUTO_FREE char *name = text_demangle(symbol);
+        watch_warn(watch, "%s in %s is not recorded: %s", name, module->name, refused->message);
+    }
+    return source;
+}
+
+static size_t watch_rows(struct watch *watch, struct module *module, enum symbol_scope scope,
+                         const struct probe *table, size_t count, uint16_t *last)
+{
+    const struct image *image = module_image(module);
+    AUTO_VEC VEC(const char *) patterns = {0};
+    AUTO_VEC VEC(const struct probe *) rows = {0};
+    size_t before = watch->recorder->sources.count;
+    for (const struct probe *row = table; image && row < table + count; row++) {
+        struct symbol function;
+        bool exact = !strchr(row->symbol, '*');
+        if (row->level > watch->settings->host_level)
+            continue;
+        if (exact && symbols_export(image, row->symbol, &function)) {
+            *last = watch_match(watch, module, row, row->symbol, function);
+        } else if (!exact || scope == SCOPE_ALL) {
+            vec_push(&patterns, row->symbol);
+            vec_push(&rows, row);
+        }
+    }
+    CLEANUP(matches_free) match_vec matches = {0};
+    if (patterns.count)
+        symbols_search(image, scope, patterns.items, patterns.count, &matches);
+    vec_each(match, &matches)
+        if (match->symbol.kind == SYMBOL_FUNCTION && !strstr(match->name, ".cold"))
+            *last =
+                watch_match(watch, module, rows.items[match->pattern], match->name, match->symbol);
+    return watch->recorder->sources.count - before;
+}
+
+uint16_t watch_export(struct watch *watch, struct module *module, const struct probe *probe)
+{
+    uint16_t source = NO_SOURCE;
+    watch_rows(watch, module, SCOPE_EXPORTED, probe, 1, &source);
+    return source;
+}
+
+size_t watch_table(struct watch *watch, struct module *module, enum symbol_scope scope,
+                   const struct probe *table, size_t count)
+{
+    uint16_t last;
+    return watch_rows(watch, module, scope, table, count, &last);
+}
+
+/* All the sources are in one module. */
+static struct error *place(struct recorder *recorder, const uint16_t *ids, size_t count)
+{
+    struct live_source *sources = recorder->sources.items;
+    const struct module *module = sources[ids[0]].module;
+    AUTO_VEC VEC(struct placement) placements = {0};
+    for (size_t i = 0; i < count; i++) {
+        vec_each(site, &sources[ids[i]].sites) {
+            const struct segment *segment =
+                image_segment(module->image, (struct extent){site->address, 1});
+            vec_push(&placements, {segment->offset + (site->address - segment->address), site->does,
+                                   site->kind == SITE_RETURN_PROBE})
+                ->does.source = ids[i];
+        }
+    }
+    struct link *link = NULL;
+    if (recorder->capture)
+        TRY(links_attach(capture_links(recorder->capture), module->process->pid, module->image->fd,
+                         placements.items, placements.count, &link));
+    for (size_t i = 0; i < count; i++) {
+        struct live_source *source = &sources[ids[i]];
+        source->link = link;
+        source->placed = true;
+        if (recorder->capture)
+            capture_recipe(recorder->capture, ids[i])->enabled = true;
+        AUTO_FREE char *sites = sites_describe(&source->sites);
+        if (recorder->settings->verbose)
+            say("probing %s in %s: %s", source->name, module->name, sites);
+    }
+    return NULL;
+}
+
+/* One instruction that the kernel refuses fails a whole link, so then each is tried alone. */
+static void place_module(struct recorder *recorder, const source_vec *ids)
+{
+    AUTO(error) *together = place(recorder, ids->items, ids->count);
+    if (!together || together->errnum == ESRCH)
+        return;
+    if (together->errnum == EPERM || together->errnum == EACCES) {
+        if (!recorder->failure)
+            recorder->failure = TAKE(together);
+        return;
+    }
+    vec_each(id, ids) {
+        AUTO(error) *alone = place(recorder, id, 1);
+        const struct live_source *source = &recorder->sources.items[*id];
+        if (alone)
+            watch_warn(source->watch, "%s in %s is not recorded: %s", source->name,
+                       source->module->name, alone->message);
+    }
+}
+
+void watch_commit(struct recorder *recorder)
+{
+    for (;;) {
+        AUTO_VEC source_vec ids = {0};
+        struct module *module = NULL;
+        vec_each(source, &recorder->sources) {
+            if (source->pending && (!module || source->module == module)) {
+                module = source->module;
+                source->pending = false;
+                vec_push(&ids, (uint16_t)(source - recorder->sources.items));
+            }
+        }
+        if (!module)
+            return;
+        if (module_image(module))
+            place_module(recorder, &ids);
+    }
+}
+
+void watch_remove(struct watch *watch, uint16_t id)
+{
+    struct recorder *recorder = watch->recorder;
+    struct link *link = TAKE(recorder->sources.items[id].link);
+    recorder->sources.items[id].pending = false;
+    if (!link)
+        return;
+    capture_recipe(recorder->capture, id)->enabled = false;
+    vec_each(source, &recorder->sources)
+        if (source->link == link)
+            return;
+    links_close(capture_links(recorder->capture), link);
+}

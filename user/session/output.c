@@ -1,0 +1,100 @@
+#include "session/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "base/file.h"
+
+/* Conversion sorts twice and then writes the profile. */
+#define CONVERSION_FACTOR 3
+#define MAX_RESERVE ((uint64_t)1 << 30)
+#define RESERVE_DIVISOR 20
+
+static struct error *open_folders(const char *logdir, struct output *output)
+{
+    AUTO_FREE char *runs = xformat("%s/plugins/profile", logdir);
+    AUTO_CLOSE int trial = -1;
+    TRY(file_make_folder(logdir, &output->logdir_fd));
+    TRY(file_make_folder(runs, &output->runs_fd));
+    return error_context(file_scratch(output->runs_fd, &trial), "cannot write in %s", runs);
+}
+
+struct error *output_open(const char *logdir, struct output *output)
+{
+    output->logdir = logdir;
+    return error_remedy(open_folders(logdir, output), "give -o a folder that you can write to%s",
+                        getenv("SUDO_UID") ? " without sudo" : "");
+}
+
+void output_close(struct output *output)
+{
+    close_descriptor(&output->logdir_fd);
+    close_descriptor(&output->runs_fd);
+    close_descriptor(&output->spool_fd);
+    free(output->spool_name);
+    *output = (struct output)OUTPUT_CLOSED;
+}
+
+struct error *output_make_spool(struct output *output, const char *run)
+{
+    AUTO_FREE char *host = output_host_name();
+    for (int attempt = 0; output->spool_fd < 0; attempt++) {
+        free(output->spool_name);
+        output->spool_name = xformat("%s.%s.%d.spool", run, host, getpid() + attempt);
+        bool made = mkdirat(output->logdir_fd, output->spool_name, 0700) == 0;
+        if (made)
+            output->spool_fd = openat(output->logdir_fd, output->spool_name,
+                                      O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (output->spool_fd < 0 && (made || errno != EEXIST))
+            return error_remedy(
+                error_system(errno, "cannot create %s/%s", output->logdir, output->spool_name),
+                "give -o a folder that you can write to");
+    }
+    return NULL;
+}
+
+void output_remove_spool(struct output *output)
+{
+    if (output->spool_fd < 0)
+        return;
+    spool_remove(output->spool_fd);
+    unlinkat(output->logdir_fd, output->spool_name, AT_REMOVEDIR);
+}
+
+bool output_has_room(const struct output *output, uint64_t spool_size)
+{
+    struct statvfs disk;
+    if (fstatvfs(output->logdir_fd, &disk) < 0 || !disk.f_blocks)
+        return true;
+    uint64_t reserve = MIN(MAX_RESERVE, disk.f_blocks * disk.f_frsize / RESERVE_DIVISOR);
+    return disk.f_bavail * disk.f_frsize > CONVERSION_FACTOR * spool_size + reserve;
+}
+
+char *output_host_name(void)
+{
+    struct utsname system;
+    return output_file_name(uname(&system) == 0 && system.nodename[0] ? system.nodename
+                                                                      : "localhost");
+}
+
+char *output_default_run_name(void)
+{
+    char name[32];
+    time_t now = time(NULL);
+    struct tm local;
+    strftime(name, sizeof(name), "%Y_%m_%d_%H_%M_%S", localtime_r(&now, &local));
+    return xstrdup(name);
+}
+
+char *output_file_name(const char *text)
+{
+    char *name = text_clean(text_of(*text ? text : "_"));
+    for (char *at = name; *at; at++)
+        if (strchr("/:,\\", *at) || (at == name && *at == '.'))
+            *at = '_';
+    return name;
+}

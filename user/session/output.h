@@ -1,0 +1,32 @@
+/* The logdir: a spool while recording, and then a run. Call all of this AS_CALLER. */
+#pragma once
+
+#include "spool/reader.h"
+
+struct output {
+    const char *logdir;
+    int logdir_fd, runs_fd;
+    int spool_fd; /* -1 until output_make_spool */
+    char *spool_name;
+};
+
+#define OUTPUT_CLOSED                                                                              \
+    {                                                                                              \
+        .logdir_fd = -1, .runs_fd = -1, .spool_fd = -1                                             \
+    }
+
+/* Creates what is missing, and proves that a run can be written. */
+FALLIBLE output_open(const char *logdir, struct output *output);
+void output_close(struct output *output);
+
+FALLIBLE output_make_spool(struct output *output, const char *run);
+void output_remove_spool(struct output *output);
+/* Whether the disk could still take the conversion of a spool of this size, and keep a reserve. */
+bool output_has_room(const struct output *output, uint64_t spool_size);
+
+/* This host, as it may appear in a file's name. */
+char *output_host_name(void);
+/* The time of day, as XProf names its runs. */
+char *output_default_run_name(void);
+/* Any text, as one part of a path that XProf can handle: colons and commas break its host list. */
+char *output_file_name(const char *text);

@@ -1,0 +1,21 @@
+/* From a spool or a timeline to the files of a new run. Call all of this AS_CALLER. */
+#pragma once
+
+#include "session/output.h"
+#include "timeline/timeline.h"
+
+/* A run's folder, created when its first file is ready. */
+struct run {
+    const struct output *output;
+    const char *wanted_name;
+    bool shared; /* other hosts may have written to a folder of that name */
+    char *name;  /* NULL until it exists */
+};
+
+/* Writes one file, which appears whole or not at all, and appends its path to `files`. */
+FALLIBLE publish_timeline(struct run *run, struct timeline *timeline, string_vec *files);
+void run_free(struct run *run);
+
+/* Writes a run for each of the spool's windows, or one for all of it. A process without events
+ * gets no file, so `files` may stay empty. */
+FALLIBLE publish_spool(const struct output *output, int spool_folder, string_vec *files);

@@ -1,0 +1,219 @@
+#include "session/session.h"
+
+#include <sys/signalfd.h>
+
+#include "base/log.h"
+#include "capture/links.h"
+#include "capture/self.h"
+#include "session/publish.h"
+#include "session/window.h"
+
+struct session *session_create(const struct settings *settings, const struct caller *caller)
+{
+    struct session *session = NEW(struct session);
+    *session = (struct session){settings, caller, .output = OUTPUT_CLOSED};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int *signal = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE, 0}; *signal;
+         signal++)
+        sigaddset(&signals, *signal);
+    sigprocmask(SIG_BLOCK, &signals, &session->inheritance.signal_mask);
+    session->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+
+    /* A perf-event link takes two descriptors for each probed instruction. */
+    struct rlimit *files = &session->inheritance.open_files;
+    getrlimit(RLIMIT_NOFILE, files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files->rlim_max, files->rlim_max});
+    return session;
+}
+
+void session_destroy(struct session *session)
+{
+    vec_each(target, &session->targets)
+        target_destroy(*target);
+    vec_free(&session->targets);
+    recorder_free(&session->recorder);
+    output_close(&session->output);
+    close_descriptor(&session->signals);
+    command_finish(&session->command);
+    free(session);
+}
+
+static struct error *add_target(struct session *session, pid_t pid)
+{
+    struct process *process;
+    struct target *target;
+    if (pid == getpid())
+        return error_remedy(error_new("process %d is xprof-bpf itself", pid), "give the job's pid");
+    TRY(process_open(pid, &process));
+    bool count_steps = session->settings->steps.last || isatty(STDERR_FILENO);
+    TRY(target_create(&session->recorder, process, (uint32_t)session->targets.count, count_steps,
+                      &target));
+    vec_push(&session->targets, target);
+    return NULL;
+}
+
+static struct error *open_spool(struct session *session)
+{
+    const struct settings *settings = session->settings;
+    AS_CALLER(session->caller);
+    AUTO_FREE char *host = output_host_name();
+    AUTO_FREE char *run =
+        settings->run_name ? output_file_name(settings->run_name) : output_default_run_name();
+    TRY(output_open(settings->logdir, &session->output));
+    if (!output_has_room(&session->output, 0))
+        return error_remedy(
+            error_new("the disk that holds %s is almost full, and the job may need what is left",
+                      settings->logdir),
+            "free some space, or give -o another disk");
+    TRY(output_make_spool(&session->output, run));
+    struct capture_info info = {clock_unix() - clock_now(),
+                                host,
+                                run,
+                                settings->run_name,
+                                (char *)settings->step_marker,
+                                settings->steps,
+                                settings->host_level};
+    return spool_writer_create(session->output.spool_fd, &info, &session->recorder.spool);
+}
+
+static void measure_costs(struct recorder *recorder)
+{
+    AUTO(error) *error = self_measure_costs(recorder->capture, &recorder->costs);
+    if (!error)
+        spool_write_costs(recorder->spool, recorder->costs);
+    recorder_drain(recorder);
+}
+
+static void announce(const struct session *session)
+{
+    const struct target *first = session->targets.items[0];
+    AUTO_FREE char *found = xstrdup("");
+    vec_each(target, &session->targets) {
+        if (!*found) {
+            free(found);
+            found = target_describe(*target);
+        }
+    }
+    AUTO_FREE char *who = session->targets.count == 1
+                              ? xformat("%s (pid %d)", first->process->name, first->process->pid)
+                              : xformat("%zu processes", session->targets.count);
+    AUTO_FREE char *titles = runtime_titles();
+    const struct settings *settings = session->settings;
+    const char *ending =
+        settings->duration || settings->steps.last || settings->command ? "" : "; Ctrl-C stops";
+    if (*found || settings->command)
+        say("recording %s%s%s%s", who, *found ? ": " : "", found, ending);
+    else
+        say("recording %s, but there is nothing to probe yet; watching for %s to be loaded%s", who,
+            titles, ending);
+}
+
+static struct error *attach(struct session *session)
+{
+    const struct settings *settings = session->settings;
+    struct recorder *recorder = &session->recorder;
+    TRY(recorder_init(recorder, settings, session->caller));
+    vec_each(pid, &settings->pids)
+        TRY(add_target(session, *pid));
+    TRY(capture_open(
+        (struct capture_options){settings->ring_size, settings->perf_links, settings->verbose},
+        &recorder->capture));
+    TRY(open_spool(session));
+    measure_costs(recorder);
+    if (settings->command) {
+        TRY(command_start(&session->command, recorder, &session->inheritance, !settings->delay));
+        TRY(add_target(session, session->command.pid));
+    }
+    TRY(window_delay(session));
+    vec_each(target, &session->targets)
+        if (!(*target)->exited)
+            TRY(target_attach(*target));
+
+    /* What came while probes were being placed is incomplete, and lies before the window. */
+    recorder_drain(recorder);
+    recorder->began = recorder->losses_read = clock_now();
+    vec_each(target, &session->targets)
+        (*target)->marks.since = recorder->began;
+    spool_write_moment(recorder->spool, SPOOL_BEGUN, recorder->began);
+    TRY(spool_flush(recorder->spool));
+    announce(session);
+    return NULL;
+}
+
+static void detach(struct session *session)
+{
+    struct recorder *recorder = &session->recorder;
+    if (!recorder->capture)
+        return;
+    uint64_t ended = clock_now();
+    capture_stop(recorder->capture);
+    command_release(&session->command, recorder->capture);
+    if (recorder->began) {
+        recorder_drain(recorder);
+        recorder_take_open_calls(recorder, ended);
+        vec_each(target, &session->targets)
+            target_end(*target);
+        spool_write_moment(recorder->spool, SPOOL_ENDED, ended);
+        error_destroy(spool_flush(recorder->spool));
+        say_progress("%s; writing the profile",
+                     recorder->stop_cause ? recorder->stop_cause : "stopped");
+    }
+    links_close_all(capture_links(recorder->capture));
+}
+
+static struct error *explain_silence(const struct session *session)
+{
+    const struct process *process = session->targets.items[0]->process;
+    AUTO_FREE char *who = session->targets.count == 1
+                              ? xformat("%s (pid %d)", process->name, process->pid)
+                              : xstrdup("the job");
+    AUTO_FREE char *titles = runtime_titles();
+    vec_each(source, &session->recorder.sources)
+        if (source->placed)
+            return error_remedy(
+                error_new("no profile was written: %s called none of the probed functions", who),
+                "record for longer, or see whether the work happens in a child process; on an "
+                "overlay file system, a library that was changed after the job loaded it cannot be "
+                "probed");
+    if (!session->settings->host_level)
+        return error_remedy(
+            error_new("no profile was written: %s has nothing to trace at --host-tracer-level 0",
+                      who),
+            "raise the level");
+    return error_remedy(
+        error_new("no profile was written: %s has nothing to trace, as it never loaded %s", who,
+                  titles),
+        "attach to the process that does the training, or name a function with --probe "
+        "LIBRARY:SYMBOL");
+}
+
+struct error *session_run(struct session *session, string_vec *files)
+{
+    struct error *error = attach(session);
+    if (!error) {
+        window_record(session);
+        error = session->recorder.calls ? NULL : TAKE(session->recorder.failure);
+        error_report(TAKE(session->recorder.failure));
+    }
+    detach(session);
+
+    AS_CALLER(session->caller);
+    struct output *output = &session->output;
+    AUTO_FREE char *spool = xformat("%s/%s", output->logdir ? output->logdir : "",
+                                    output->spool_name ? output->spool_name : "");
+    AUTO_FREE char *quoted = text_shell_quote(spool);
+    struct error *unpublished = error ? NULL : publish_spool(output, output->spool_fd, files);
+    say_progress("%s", "");
+    if (unpublished)
+        return error_remedy(
+            unpublished, "the recording is kept; finish it with `xprof-bpf convert %s -o LOGDIR`",
+            quoted);
+    if (!error && !files->count)
+        error = explain_silence(session);
+    if (!error && session->settings->keep_spool)
+        say("the spool is kept in %s", quoted);
+    else
+        output_remove_spool(output);
+    return error;
+}

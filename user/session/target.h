@@ -1,0 +1,41 @@
+/* A traced process, with a watch for each runtime. */
+#pragma once
+
+#include "runtimes/watch.h"
+#include "timeline/steps.h"
+
+struct target {
+    struct recorder *recorder;
+    struct process *process;
+    uint32_t index;
+    VEC(struct watch *) watches;
+    bool exited;
+
+    size_t inspected; /* how many of its modules the runtimes have seen */
+    uint64_t fingerprint, checked_at, scanned_at;
+
+    struct marks marks;
+    struct steps steps;
+    size_t marks_used;
+    uint64_t marks_changed_at, next_search;
+};
+
+/* Takes the process. With `count_steps`, target_count_steps works. */
+FALLIBLE target_create(struct recorder *recorder, struct process *process, uint32_t index,
+                       bool count_steps, struct target **target);
+void target_destroy(struct target *target);
+DEFINE_AUTO(target)
+
+/* Probes what is mapped now, and begins the runtimes. */
+FALLIBLE target_attach(struct target *target);
+/* Probes the libraries that were loaded since. Unless the process is `held`, it may have called
+ * them already, and the user is told. */
+void target_rescan(struct target *target, bool held);
+/* Notices an exit or new libraries, and runs the runtimes' ticks. Gives when to call it again. */
+uint64_t target_tick(struct target *target, uint64_t now);
+void target_end(struct target *target);
+
+/* Brings `steps` up to date, as often as that is cheap. */
+void target_count_steps(struct target *target, uint64_t now);
+/* Such as "TensorFlow, --probe"; empty if no runtime has found anything. */
+char *target_describe(const struct target *target);

@@ -1,0 +1,156 @@
+#include "session/window.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include "base/log.h"
+
+#define DRAIN_PERIOD (25 * MILLISECOND)
+#define PROGRESS_PERIOD (200 * MILLISECOND)
+/* How long steps that may be validation are given to be followed by training. */
+#define DOUBT_PATIENCE (10 * SECOND)
+/* How long the last step is given to be followed by another, at least. */
+#define QUIET_PATIENCE (2 * SECOND)
+
+/* Sleeps until `until`, a signal or a target's exit. */
+static void wait_until(struct session *session, uint64_t until)
+{
+    AUTO_VEC VEC(struct pollfd) waits = {0};
+    vec_push(&waits, {session->signals, POLLIN});
+    vec_each(target, &session->targets)
+        if (!(*target)->exited)
+            vec_push(&waits, {(*target)->process->pidfd, POLLIN});
+    uint64_t time = interval_length((struct interval){clock_now(), until});
+    ppoll(waits.items, waits.count,
+          &(struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)}, NULL);
+
+    for (struct signalfd_siginfo signal;
+         read(session->signals, &signal, sizeof(signal)) == sizeof(signal);)
+        if (signal.ssi_signo != SIGCHLD && signal.ssi_signo != SIGPIPE)
+            session->recorder.stop_cause =
+                signal.ssi_signo == SIGINT ? "interrupted" : "told to stop";
+}
+
+static bool all_exited(const struct session *session)
+{
+    vec_each(target, &session->targets)
+        if (!(*target)->exited)
+            return false;
+    return true;
+}
+
+struct error *window_delay(struct session *session)
+{
+    uint64_t until = clock_now() + session->settings->delay;
+    if (session->settings->delay)
+        say("waiting %s", format_duration((double)session->settings->delay).text);
+    while (clock_now() < until) {
+        wait_until(session, until);
+        vec_each(target, &session->targets)
+            (*target)->exited = !process_alive((*target)->process);
+        if (session->recorder.stop_cause || all_exited(session))
+            return error_remedy(error_new("nothing was recorded: %s during --delay",
+                                          session->recorder.stop_cause
+                                              ? session->recorder.stop_cause
+                                              : "the job ended"),
+                                "give a shorter one");
+    }
+    return NULL;
+}
+
+static bool has_reached_step(const struct target *target, uint64_t last, uint64_t now)
+{
+    const struct steps *steps = &target->steps;
+    if (steps->all.count < last ||
+        (steps->doubtful && now - target->recorder->began < DOUBT_PATIENCE))
+        return false;
+    uint64_t patience = QUIET_PATIENCE;
+    for (size_t i = 0; steps->settled < last && i < steps->all.count; i++)
+        patience = MAX(patience, 3 * interval_length(steps->all.items[i]));
+    return steps->settled >= last || now - target->marks_changed_at > patience;
+}
+
+/* Processes without steps, such as launchers, are not waited for. */
+static bool steps_are_done(const struct session *session, uint64_t now)
+{
+    bool any = false;
+    vec_each(target, &session->targets) {
+        bool reached = has_reached_step(*target, session->settings->steps.last, now);
+        if (!reached && (*target)->steps.all.count && !(*target)->exited)
+            return false;
+        any |= reached;
+    }
+    return any;
+}
+
+static const char *budget_exceeded(struct session *session)
+{
+    AUTO(error) *error = spool_flush(session->recorder.spool);
+    uint64_t size = spool_size(session->recorder.spool);
+    if (error)
+        recorder_warn(&session->recorder, ALL_PROCESSES, "the capture ended early: %s",
+                      error->message);
+    else if (size >= session->settings->max_size)
+        recorder_warn(&session->recorder, ALL_PROCESSES,
+                      "the capture ended early, at the size limit of %s (raise --max-size, or "
+                      "lower --host-tracer-level)",
+                      format_size(session->settings->max_size).text);
+    else if (!output_has_room(&session->output, size))
+        recorder_warn(&session->recorder, ALL_PROCESSES,
+                      "the capture ended early, to leave room on the disk for the profile and for "
+                      "the job (give -o a larger disk)");
+    else
+        return NULL;
+    return "out of space";
+}
+
+static const char *stop_cause(struct session *session, uint64_t now)
+{
+    const struct settings *settings = session->settings;
+    if (all_exited(session))
+        return "the job ended";
+    if (settings->duration && now >= session->recorder.began + settings->duration)
+        return "time is up";
+    if (settings->steps.last && steps_are_done(session, now))
+        return "the last step is done";
+    return budget_exceeded(session);
+}
+
+static void show_progress(struct session *session, uint64_t now)
+{
+    if (now - session->progress_shown < PROGRESS_PERIOD)
+        return;
+    session->progress_shown = now;
+    size_t steps = 0;
+    vec_each(target, &session->targets)
+        steps = MAX(steps, (*target)->steps.all.count);
+    const struct recorder *recorder = &session->recorder;
+    say_progress("%6.1f s   %s step%s   %s event%s   %s lost",
+                 (double)(now - recorder->began) / SECOND, format_count(steps).text, plural(steps),
+                 format_count(recorder->calls).text, plural(recorder->calls),
+                 format_count(recorder->lost).text);
+}
+
+void window_record(struct session *session)
+{
+    struct recorder *recorder = &session->recorder;
+    uint64_t deadline =
+        session->settings->duration ? recorder->began + session->settings->duration : FOREVER;
+    while (!recorder->stop_cause && !recorder->failure) {
+        if (session->command.pid)
+            command_serve(&session->command, session->targets.items[0]);
+        recorder_drain(recorder);
+        uint64_t now = clock_now();
+        uint64_t next = MIN(deadline, now + DRAIN_PERIOD);
+        for (size_t i = 0; i < session->targets.count; i++) {
+            uint64_t wanted = target_tick(session->targets.items[i], now);
+            next = MIN(next, wanted);
+            target_count_steps(session->targets.items[i], clock_now());
+        }
+        show_progress(session, now);
+        if (!recorder->stop_cause)
+            recorder->stop_cause = stop_cause(session, now);
+        if (!recorder->stop_cause)
+            wait_until(session, next);
+    }
+}

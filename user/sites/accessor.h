@@ -1,0 +1,11 @@
+/* Learns a private layout from the target's own code. */
+#pragma once
+
+#include "bpf/abi.h"
+#include "sites/decode.h"
+#include "target/image.h"
+
+/* Gives the read that computes what the function returns from one of its arguments. Refuses any
+ * function that does more than load, add and untag. */
+FALLIBLE accessor_decode(struct decoder *decoder, const struct image *image, struct extent function,
+                         struct xb_read *read);

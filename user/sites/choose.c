@@ -1,0 +1,271 @@
+#include "sites/choose.h"
+
+#include "base/text.h"
+#include "sites/graph.h"
+
+/* How much straight-line code may lie outside the span at either end. */
+#define MAX_LEAD_IN 16
+#define MAX_LEAD_OUT 48
+/* A call pays for each conditional site that it passes; four cost as much as a stepped `ret`. */
+#define MAX_PASSED_SITES 3
+#define MAX_EXITS 256
+
+enum edges {
+    FALLEN = 1,
+    TAKEN = 2,
+    BOTH = FALLEN | TAKEN
+};
+
+/* The return-address slot, as a register plus an offset. */
+struct slot {
+    enum reg base;
+    int64_t offset;
+};
+
+struct exit {
+    int node;
+    enum edges edges;
+    struct slot slot;
+};
+
+typedef VEC(struct exit) exit_vec;
+
+struct chooser {
+    struct graph graph;
+    struct site_needs needs;
+    int entry;
+    exit_vec exits;
+};
+
+static const struct node *node_of(const struct chooser *chooser, int index)
+{
+    return &chooser->graph.nodes.items[index];
+}
+
+static bool is_merge(const struct node *node)
+{
+    return node->first_jumper != NO_NODE || node->in_table;
+}
+
+/* The first emulated instruction that every call runs once with its arguments intact, or else the
+ * first instruction of all. */
+static struct error *choose_entry(struct chooser *chooser, bool before_frame)
+{
+    unsigned arguments = 0;
+    for (int i = 0; i < REGISTER_ARGUMENTS; i++)
+        arguments |= chooser->needs.arguments >> i & 1 ? REG_BIT(argument_registers[i]) : 0;
+
+    chooser->entry = NO_NODE;
+    for (int i = 0; i < MAX_LEAD_IN; i++) {
+        const struct node *node = node_of(chooser, i);
+        if (is_merge(node) || node->stack == DEPTH_UNKNOWN || (before_frame && node->stack != 0))
+            break;
+        if (node->is.emulated || (node->is.steppable && chooser->entry == NO_NODE))
+            chooser->entry = i;
+        if (node->is.emulated || node->is.flow > FLOW_PADDING || !node->falls ||
+            node->is.writes & arguments || (arguments && node->is.stores))
+            break;
+    }
+    if (chooser->entry != NO_NODE)
+        return NULL;
+    return error_new("it begins with a loop, or with an instruction that cannot take a probe");
+}
+
+static bool add_branch(const struct chooser *chooser, struct exit exit, exit_vec *exits)
+{
+    const struct node *node = node_of(chooser, exit.node);
+    if (!node->is.emulated || (exit.slot.base != RSP && exit.slot.base != RBP) ||
+        llabs(exit.slot.offset) > INT32_MAX || exits->count > MAX_EXITS ||
+        graph_in_loop(&chooser->graph, exit.node))
+        return false;
+    if (node->is.flow == FLOW_JUMP)
+        exit.edges = BOTH;
+    vec_push(exits, exit);
+    return true;
+}
+
+/* Whether a span may end before this instruction, and where the slot is then. */
+static bool step_back(const struct chooser *chooser, const struct instruction *is,
+                      struct slot *slot)
+{
+    bool skipped_call = is->flow == FLOW_CALL && chooser->needs.wrapper;
+    if ((is->flow > FLOW_PADDING && !skipped_call) ||
+        (chooser->needs.result && is->writes & REG_BIT(RAX)) ||
+        (chooser->needs.outputs && (is->stores || skipped_call)))
+        return false;
+    if (is->move.kind == MOVE_COPY && is->move.to == slot->base)
+        *slot = (struct slot){is->move.from, slot->offset + is->move.delta};
+    else if (is->writes & REG_BIT(slot->base))
+        return false;
+    return true;
+}
+
+/* Walks back from a `ret` to the last branch of every path that reaches it. Each such path then
+ * crosses exactly one of these edges. False if some path has no usable branch. */
+static bool find_last_branches(const struct chooser *chooser, int index, exit_vec *exits)
+{
+    struct slot slot = {RSP, 0};
+    for (int length = 0; length < MAX_LEAD_OUT; length++, index--) {
+        const struct node *node = node_of(chooser, index);
+        if (node->in_table || index == chooser->entry || index == 0)
+            return false;
+        for (int jumper = node->first_jumper; jumper != NO_NODE;
+             jumper = node_of(chooser, jumper)->next_jumper)
+            if (!add_branch(chooser, (struct exit){jumper, TAKEN, slot}, exits))
+                return false;
+        if (!node[-1].falls) /* real code that nothing leads to is entered by the unwinder */
+            return node->first_jumper != NO_NODE || node->is.flow == FLOW_PADDING;
+        if (node[-1].is.flow == FLOW_BRANCH)
+            return add_branch(chooser, (struct exit){index - 1, FALLEN, slot}, exits);
+        if (!step_back(chooser, &node[-1].is, &slot))
+            return false;
+    }
+    return false;
+}
+
+static void merge_exit(exit_vec *exits, struct exit exit)
+{
+    vec_each(known, exits) {
+        if (known->node == exit.node) {
+            known->edges |= exit.edges;
+            return;
+        }
+    }
+    vec_push(exits, exit);
+}
+
+static void cover_return(struct chooser *chooser, int index)
+{
+    AUTO_VEC exit_vec edges = {0};
+    AUTO_VEC exit_vec branches = {0};
+    bool covered = find_last_branches(chooser, index, &edges);
+    size_t passed = 0;
+    vec_each(edge, &edges)
+        merge_exit(&branches, *edge);
+    vec_each(branch, &branches)
+        passed += branch->edges != BOTH;
+    if (!covered || passed > MAX_PASSED_SITES) {
+        vec_push(&chooser->exits, {index, BOTH, {RSP, 0}});
+        return;
+    }
+    vec_each(branch, &branches)
+        merge_exit(&chooser->exits, *branch);
+}
+
+static struct site site_at(const struct node *node, unsigned role, struct slot slot)
+{
+    return (struct site){
+        .address = node->is.address,
+        .kind = node->is.emulated ? SITE_EMULATED : SITE_STEPPED,
+        .does = {.role = (uint8_t)(role | (slot.base == RBP ? XB_ON_FRAME : 0)),
+                 .slot_offset = (int32_t)slot.offset},
+    };
+}
+
+static struct error *add_exit_site(const struct chooser *chooser, struct exit exit, unsigned role,
+                                   site_vec *sites)
+{
+    const struct node *node = node_of(chooser, exit.node);
+    if (!node->is.steppable)
+        return error_new("its exit at %#lx cannot take a probe", node->is.address);
+    role |= XB_EXIT | (exit.edges != BOTH ? XB_IF : 0) | (node->foreign ? XB_SHARED : 0);
+    struct site site = site_at(node, role, exit.slot);
+    site.does.condition = node->is.condition ^ (exit.edges == FALLEN);
+    vec_push(sites, site);
+    return NULL;
+}
+
+static struct error *choose_exits(struct chooser *chooser, site_vec *sites)
+{
+    for (int i = 0; i < (int)chooser->graph.nodes.count; i++) {
+        const struct node *node = node_of(chooser, i);
+        if (sites->count + chooser->exits.count > MAX_EXITS)
+            return error_new("it has more than %d exits", MAX_EXITS);
+        if (node->is.flow == FLOW_RETURN) {
+            cover_return(chooser, i);
+        } else if (node->leaves) {
+            if (node->falls && (!node->is.emulated || graph_in_loop(&chooser->graph, i)))
+                return error_new("its exit at %#lx is inside a loop", node->is.address);
+            TRY(add_exit_site(chooser, (struct exit){i, node->falls ? TAKEN : BOTH, {RSP, 0}},
+                              XB_TAIL, sites));
+        }
+    }
+    vec_each(exit, &chooser->exits)
+        TRY(add_exit_site(chooser, *exit, 0, sites));
+    return sites->count ? NULL : error_new("it never returns");
+}
+
+static bool exits_are_cheap(const site_vec *sites)
+{
+    vec_each(site, sites)
+        if (site->kind != SITE_EMULATED || site->does.role & XB_TAIL)
+            return false;
+    return true;
+}
+
+/* Two probes on one instruction run in no fixed order, so an entry that is also an exit is one
+ * site. */
+static void add_entry_site(const struct chooser *chooser, site_vec *sites)
+{
+    const struct node *node = node_of(chooser, chooser->entry);
+    struct site entry = site_at(node, XB_ENTER | (chooser->needs.entry_only ? XB_EXIT : 0),
+                                (struct slot){RSP, -node->stack});
+    vec_each(site, sites) {
+        if (site->address == entry.address && site->kind != SITE_RETURN_PROBE) {
+            entry = *site;
+            entry.does.role |= XB_ENTER;
+            *site = sites->items[--sites->count];
+            break;
+        }
+    }
+    vec_push(sites, entry);
+}
+
+static void chooser_free(struct chooser *chooser)
+{
+    graph_free(&chooser->graph);
+    vec_free(&chooser->exits);
+}
+
+struct error *sites_choose(struct decoder *decoder, const struct image *image,
+                           struct extent function, struct site_needs needs, site_vec *out)
+{
+    CLEANUP(chooser_free) struct chooser chooser = {.needs = needs};
+    AUTO_VEC site_vec sites = {0};
+    TRY(graph_build(decoder, image, function, &chooser.graph));
+    TRY(choose_entry(&chooser, false));
+    AUTO(error) *refused = needs.entry_only ? NULL : choose_exits(&chooser, &sites);
+    if (needs.return_probe && (refused || !exits_are_cheap(&sites))) {
+        /* It replaces the word on top of the stack, so that must still be the return address. */
+        TRY(choose_entry(&chooser, true));
+        sites.count = 0;
+        vec_push(&sites, site_at(node_of(&chooser, chooser.entry), XB_EXIT, (struct slot){RSP, -8}))
+            ->kind = SITE_RETURN_PROBE;
+    } else if (refused) {
+        return TAKE(refused);
+    }
+    add_entry_site(&chooser, &sites);
+    *out = sites;
+    sites.items = NULL;
+    return NULL;
+}
+
+char *sites_describe(const site_vec *sites)
+{
+    size_t exits[SITE_RETURN_PROBE + 1] = {0};
+    size_t tails = 0;
+    vec_each(site, sites) {
+        if (site->does.role & XB_TAIL)
+            tails++;
+        else if (!(site->does.role & XB_ENTER))
+            exits[site->kind]++;
+    }
+    AUTO_FREE char *emulated =
+        xformat(", %zu emulated exit%s", exits[SITE_EMULATED], plural(exits[SITE_EMULATED]));
+    AUTO_FREE char *stepped = xformat(", ret fallback at %zu", exits[SITE_STEPPED]);
+    AUTO_FREE char *truncated = xformat(", %zu tail jump%s not followed", tails, plural(tails));
+    return xformat("%s entry%s%s%s%s",
+                   vec_last(sites)->kind == SITE_EMULATED ? "emulated" : "stepped",
+                   exits[SITE_EMULATED] ? emulated : "", exits[SITE_STEPPED] ? stepped : "",
+                   tails ? truncated : "", exits[SITE_RETURN_PROBE] ? ", return probe" : "");
+}

@@ -1,0 +1,36 @@
+/* Chooses where to probe a function. docs/internals.md explains the rules. */
+#pragma once
+
+#include "bpf/abi.h"
+#include "sites/decode.h"
+#include "target/image.h"
+
+struct site_needs {
+    uint8_t arguments; /* bit n: register argument n must be intact at the entry site */
+    bool entry_only;
+    bool result;       /* the returned value must be final at the exit sites */
+    bool outputs;      /* and so must memory */
+    bool wrapper;      /* its work is an indirect call, and direct calls after that do not count */
+    bool return_probe; /* may be used where no emulated exit serves */
+};
+
+enum site_kind {
+    SITE_EMULATED,
+    SITE_STEPPED,
+    SITE_RETURN_PROBE,
+};
+
+struct site {
+    uint64_t address;
+    enum site_kind kind;
+    union xb_site does; /* all but the source */
+};
+
+/* The entry site is the last, so that probes placed in order can close every span that they open.
+ */
+typedef VEC(struct site) site_vec;
+
+FALLIBLE sites_choose(struct decoder *decoder, const struct image *image, struct extent function,
+                      struct site_needs needs, site_vec *sites);
+/* Such as "emulated entry, 2 emulated exits". */
+char *sites_describe(const site_vec *sites);

@@ -1,0 +1,80 @@
+/* x86-64 instructions, reduced to what choosing sites and reading accessors need. */
+#pragma once
+
+#include "base/error.h"
+
+/* In the processor's own numbering. */
+enum reg {
+    RAX,
+    RCX,
+    RDX,
+    RBX,
+    RSP,
+    RBP,
+    RSI,
+    RDI,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    REG_COUNT
+};
+
+#define REG_BIT(reg) (1U << (reg))
+#define REGISTER_ARGUMENTS 6
+
+extern const enum reg argument_registers[REGISTER_ARGUMENTS];
+
+enum flow {
+    FLOW_PLAIN,
+    FLOW_PADDING, /* does nothing, and must not be probed: some kernels rewrite NOPs */
+    FLOW_SLOW,    /* a system call or a repeated string instruction, which may take any time */
+    FLOW_CALL,
+    FLOW_CALL_INDIRECT,
+    FLOW_JUMP,
+    FLOW_BRANCH,
+    FLOW_JUMP_INDIRECT,
+    FLOW_RETURN,
+    FLOW_STOP, /* control never goes on */
+};
+
+enum move_kind {
+    MOVE_NONE,
+    MOVE_COPY,  /* to = from + delta */
+    MOVE_LOAD,  /* to = *(from + delta) */
+    MOVE_UNTAG, /* to &= ~3 */
+};
+
+struct instruction {
+    uint64_t address;
+    uint64_t target;    /* of a direct jump or call */
+    uint64_t reference; /* a fixed address that an operand names, or 0 */
+    struct {
+        enum move_kind kind;
+        enum reg to, from;
+        int64_t delta;
+    } move;
+    enum flow flow;
+    uint16_t writes; /* a REG_BIT for each register that it may change */
+    uint8_t size;
+    uint8_t condition; /* of an emulated branch */
+    bool emulated;     /* the kernel runs it without single-stepping */
+    bool steppable;    /* the kernel accepts a probe on it */
+    bool stores;       /* may write memory */
+    bool indexed;      /* its memory operand has an index register */
+    bool adds_register;
+};
+
+struct decoder;
+
+FALLIBLE decoder_create(struct decoder **decoder);
+void decoder_destroy(struct decoder *decoder);
+DEFINE_AUTO(decoder)
+
+/* False unless `code` begins with one whole instruction that is known for certain. */
+bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t address,
+            struct instruction *instruction);

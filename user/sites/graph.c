@@ -1,0 +1,262 @@
+#include "sites/graph.h"
+
+#include "sites/imports.h"
+
+#define MAX_PART_SIZE ((uint64_t)1 << 20)
+#define MAX_PARTS 8
+#define MAX_TABLE_ENTRIES 4096
+#define MAX_TABLE_READS 65536
+
+typedef VEC(int) index_vec;
+
+static int node_at(const struct graph *graph, uint64_t address)
+{
+    const uint64_t *index = map_find(&graph->by_address, address);
+    return index ? (int)*index : NO_NODE;
+}
+
+static bool overlaps_part(const struct graph *graph, struct extent extent)
+{
+    vec_each(part, &graph->parts)
+        if (extent.address < part->address + part->size &&
+            part->address < extent.address + extent.size)
+            return true;
+    return false;
+}
+
+/* Compilers put no data among x86-64 code, so a part must decode from its first byte to its last.
+ */
+static struct error *add_part(struct decoder *decoder, const struct image *image,
+                              struct extent part, struct graph *graph)
+{
+    const struct segment *segment = image_segment(image, part);
+    if (!part.size || part.size > MAX_PART_SIZE)
+        return error_new(part.size ? "it is larger than 1 MiB" : "its size is unknown");
+    AUTO_FREE uint8_t *code = xcalloc(part.size, 1);
+    if (!segment || !segment->executable || !image_read(image, part.address, code, part.size))
+        return error_new("it does not lie in the file's code");
+
+    size_t first = graph->nodes.count;
+    for (uint64_t at = 0; at < part.size; at += vec_last(&graph->nodes)->is.size) {
+        struct node node = {.target = NO_NODE,
+                            .first_jumper = NO_NODE,
+                            .stack = DEPTH_UNKNOWN,
+                            .frame = DEPTH_UNKNOWN,
+                            .foreign = first > 0};
+        if (!decode(decoder, code + at, part.size - at, part.address + at, &node.is)) {
+            graph->nodes.count = first;
+            return error_new("the instruction at %#lx cannot be decoded with certainty",
+                             part.address + at);
+        }
+        if (node.is.flow == FLOW_CALL &&
+            import_at(decoder, image, node.is.target) == IMPORT_NO_RETURN)
+            node.is.flow = FLOW_STOP;
+        node.falls = node.is.flow <= FLOW_CALL_INDIRECT || node.is.flow == FLOW_BRANCH;
+        vec_push(&graph->nodes, node);
+    }
+    struct node *last = vec_last(&graph->nodes);
+    if (last->falls && last->is.flow != FLOW_PADDING && last->is.flow != FLOW_CALL &&
+        last->is.flow != FLOW_CALL_INDIRECT) {
+        graph->nodes.count = first;
+        return error_new("it runs past its end at %#lx", part.address + part.size);
+    }
+    last->falls = false;
+    for (size_t i = first; i < graph->nodes.count; i++)
+        *map_at(&graph->by_address, graph->nodes.items[i].is.address) = i;
+    vec_push(&graph->parts, part);
+    return NULL;
+}
+
+static struct error *link_jump(struct decoder *decoder, const struct image *image, int index,
+                               struct graph *graph)
+{
+    uint64_t address = graph->nodes.items[index].is.target;
+    struct extent part;
+    if (!overlaps_part(graph, (struct extent){address, 1})) {
+        enum import import = import_at(decoder, image, address);
+        if (import == IMPORT_NO_RETURN)
+            return NULL;
+        bool followed = import == IMPORT_NONE && graph->parts.count < MAX_PARTS &&
+                        image_function_at(image, address, &part) && !overlaps_part(graph, part);
+        AUTO(error) *refused = followed ? add_part(decoder, image, part, graph) : NULL;
+        if (!followed || refused) {
+            graph->nodes.items[index].leaves = true;
+            return NULL;
+        }
+    }
+    struct node *node = &graph->nodes.items[index];
+    node->target = node_at(graph, address);
+    if (node->target == NO_NODE)
+        return error_new("the jump at %#lx lands inside an instruction", node->is.address);
+    node->next_jumper = graph->nodes.items[node->target].first_jumper;
+    graph->nodes.items[node->target].first_jumper = index;
+    return NULL;
+}
+
+/* Marks what a table at `address` could lead to. Taking other data for a table only costs speed. */
+static bool mark_table(const struct image *image, uint64_t address, bool absolute, size_t *budget,
+                       struct graph *graph)
+{
+    bool any = false;
+    for (uint64_t i = 0; i < MAX_TABLE_ENTRIES && *budget; i++, --*budget) {
+        uint64_t target = 0;
+        size_t width = absolute ? 8 : 4;
+        if (!image_read(image, address + i * width, &target, width))
+            break;
+        target = absolute ? target : address + (uint64_t)(int32_t)target;
+        const struct segment *segment = image_segment(image, (struct extent){target, 1});
+        if (!segment || !segment->executable)
+            break;
+        if (node_at(graph, target) != NO_NODE)
+            any = graph->nodes.items[node_at(graph, target)].in_table = true;
+    }
+    return any;
+}
+
+/* Relative tables end in `add table, entry; jmp *entry`, absolute ones in `jmp *table(,index,8)`.
+ */
+static bool looks_like_switch(const struct graph *graph, const struct node *jump)
+{
+    if (jump->is.indexed)
+        return jump->is.reference != 0;
+    for (const struct node *node = jump;
+         node > graph->nodes.items && jump - node < 4 && node[-1].falls; node--)
+        if (node[-1].is.adds_register)
+            return true;
+    return false;
+}
+
+static void find_switches(const struct image *image, struct graph *graph)
+{
+    bool any = false;
+    vec_each(node, &graph->nodes)
+        if (node->is.flow == FLOW_JUMP_INDIRECT && looks_like_switch(graph, node))
+            any = true;
+    bool found = false;
+    size_t budget = any ? MAX_TABLE_READS : 0;
+    vec_each(node, &graph->nodes)
+        if (node->is.reference)
+            found |= mark_table(image, node->is.reference, node->is.flow == FLOW_JUMP_INDIRECT,
+                                &budget, graph);
+    vec_each(node, &graph->nodes)
+        node->switches = found && budget && node->is.flow == FLOW_JUMP_INDIRECT &&
+                         looks_like_switch(graph, node);
+}
+
+static void add_successors(const struct graph *graph, int index, bool *tables_done, index_vec *work)
+{
+    const struct node *node = &graph->nodes.items[index];
+    if (node->falls)
+        vec_push(work, index + 1);
+    if (node->target != NO_NODE)
+        vec_push(work, node->target);
+    if (node->switches && !*tables_done) {
+        *tables_done = true;
+        for (size_t i = 0; i < graph->nodes.count; i++)
+            if (graph->nodes.items[i].in_table)
+                vec_push(work, (int)i);
+    }
+}
+
+static int64_t depth_after(const struct node *node, enum reg reg)
+{
+    if (node->is.move.kind == MOVE_COPY && node->is.move.to == reg &&
+        (node->is.move.from == RSP || node->is.move.from == RBP)) {
+        int64_t from = node->is.move.from == RSP ? node->stack : node->frame;
+        return from == DEPTH_UNKNOWN ? from : from + node->is.move.delta;
+    }
+    if (node->is.writes & REG_BIT(reg))
+        return DEPTH_UNKNOWN;
+    return reg == RSP ? node->stack : node->frame;
+}
+
+static void measure_depths(struct graph *graph)
+{
+    AUTO_VEC index_vec work = {0};
+    AUTO_VEC index_vec next = {0};
+    bool tables_done = false;
+    graph->nodes.items[0].stack = 0;
+    graph->nodes.items[0].reached = true;
+    vec_push(&work, 0);
+    while (work.count) {
+        int index = work.items[--work.count];
+        next.count = 0;
+        add_successors(graph, index, &tables_done, &next);
+        vec_each(successor, &next) {
+            struct node *node = &graph->nodes.items[*successor];
+            if (node->reached)
+                continue;
+            node->reached = true;
+            node->stack = depth_after(&graph->nodes.items[index], RSP);
+            node->frame = depth_after(&graph->nodes.items[index], RBP);
+            vec_push(&work, *successor);
+        }
+    }
+}
+
+/* With the frame gone, an indirect jump is a tail call. With the frame in place and no table to
+ * read, it could go anywhere in the function. */
+static struct error *settle_jumps(struct graph *graph)
+{
+    bool anywhere = false;
+    vec_each(node, &graph->nodes) {
+        if (node->is.flow == FLOW_JUMP_INDIRECT && !node->switches) {
+            bool popped = node > graph->nodes.items && node[-1].is.move.to == RSP &&
+                          node[-1].is.move.delta > 0;
+            node->leaves = node->stack == 0 || (node->stack == DEPTH_UNKNOWN && popped);
+            node->switches = !node->leaves;
+            anywhere |= node->switches;
+        } else if (node->leaves && node->stack != 0 && node->stack != DEPTH_UNKNOWN) {
+            return error_new("the jump at %#lx leads to a part of it that cannot be followed",
+                             node->is.address);
+        }
+    }
+    /* A compiler's label is never in the prologue. */
+    bool past_prologue = false;
+    vec_each(node, &graph->nodes) {
+        node->in_table = past_prologue && (node->in_table || anywhere);
+        past_prologue |= node->is.flow != FLOW_PADDING;
+    }
+    return NULL;
+}
+
+struct error *graph_build(struct decoder *decoder, const struct image *image,
+                          struct extent function, struct graph *graph)
+{
+    struct extent unwound;
+    if (image_function_at(image, function.address, &unwound)) {
+        if (unwound.address != function.address)
+            return error_new("%#lx lies inside another function", function.address);
+        function.size = function.size ? function.size : unwound.size;
+    }
+    TRY(add_part(decoder, image, function, graph));
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i].is.flow == FLOW_JUMP ||
+            graph->nodes.items[i].is.flow == FLOW_BRANCH)
+            TRY(link_jump(decoder, image, (int)i, graph));
+    find_switches(image, graph);
+    measure_depths(graph);
+    return settle_jumps(graph);
+}
+
+void graph_free(struct graph *graph)
+{
+    vec_free(&graph->nodes);
+    vec_free(&graph->parts);
+    map_free(&graph->by_address);
+}
+
+bool graph_in_loop(const struct graph *graph, int index)
+{
+    AUTO_FREE bool *seen = xcalloc(graph->nodes.count, sizeof(bool));
+    AUTO_VEC index_vec work = {0};
+    bool tables_done = false;
+    add_successors(graph, index, &tables_done, &work);
+    while (work.count && !seen[index]) {
+        int next = work.items[--work.count];
+        if (!seen[next])
+            add_successors(graph, next, &tables_done, &work);
+        seen[next] = true;
+    }
+    return seen[index];
+}

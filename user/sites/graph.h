@@ -1,0 +1,34 @@
+/* A function's control flow, one node for each instruction, including the cold parts and the
+ * functions that it jumps to. Node 0 is its first instruction. */
+#pragma once
+
+#include "base/map.h"
+#include "sites/decode.h"
+#include "target/image.h"
+
+#define NO_NODE (-1)
+#define DEPTH_UNKNOWN INT64_MIN
+
+struct node {
+    struct instruction is;
+    int target;                    /* of a direct jump within the graph */
+    int first_jumper, next_jumper; /* the list of nodes that jump here */
+    int64_t stack, frame;          /* the two pointers on arrival, less the return-address slot */
+    bool falls;                    /* goes on to the next node */
+    bool foreign;                  /* outside the function's own extent */
+    bool leaves;                   /* jumps to code that is not in the graph */
+    bool switches;                 /* jumps to any node that is `in_table` */
+    bool in_table;
+    bool reached;
+};
+
+struct graph {
+    VEC(struct node) nodes;
+    struct map by_address;
+    VEC(struct extent) parts;
+};
+
+FALLIBLE graph_build(struct decoder *decoder, const struct image *image, struct extent function,
+                     struct graph *graph);
+void graph_free(struct graph *graph);
+bool graph_in_loop(const struct graph *graph, int index);

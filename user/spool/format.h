@@ -1,0 +1,98 @@
+/* The spool: a folder that holds all that conversion needs.
+ *
+ * `index` has every record but the calls, and `calls-NNNNNNNN` have those, in the order in which
+ * they finished. Each file is a header and then records (bpf/abi.h), and is only appended to, so a
+ * killed capture leaves at worst a cut-off last record.
+ *
+ * Stored spools must stay readable: append to the enums here and to the runtimes' kinds and values,
+ * and never renumber them. A value that an old record lacks reads as 0. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "spool/record.h"
+
+#define SPOOL_MAGIC "xprofbpf"
+#define SPOOL_VERSION 1
+#define SPOOL_INDEX "index"
+#define SPOOL_CALLS "calls-"
+
+struct spool_header {
+    char magic[8];
+    uint32_t version, reserved;
+};
+
+enum spool_type {
+    SPOOL_CAPTURE = 16, /* the first record */
+    SPOOL_PROCESS,
+    SPOOL_SOURCE,
+    SPOOL_FACT, /* like a call, but learned by the tracer and replayed whatever the window */
+    SPOOL_NOTE,
+    SPOOL_LOSS,   /* value 0 calls of the source were lost between start and end */
+    SPOOL_BEGUN,  /* every probe was live at start */
+    SPOOL_ENDED,  /* recording stopped at start */
+    SPOOL_WINDOW, /* a profile of start to end is wanted; value 0 is added to the run's name */
+    SPOOL_COSTS,  /* see struct probe_costs */
+};
+
+enum {
+    CAPTURE_UNIX_OFFSET,
+    CAPTURE_HOST,
+    CAPTURE_RUN,
+    CAPTURE_RUN_IS_NAMED,
+    CAPTURE_STEP_MARKER,
+    CAPTURE_FIRST_STEP,
+    CAPTURE_LAST_STEP,
+    CAPTURE_HOST_LEVEL,
+    CAPTURE_VALUES
+};
+enum {
+    PROCESS_INDEX,
+    PROCESS_PID,
+    PROCESS_NAME,
+    PROCESS_VALUES
+};
+enum {
+    SOURCE_PROCESS,
+    SOURCE_RUNTIME,
+    SOURCE_KIND,
+    SOURCE_NAME,
+    SOURCE_EMULATED,
+    SOURCE_STEPPED,
+    SOURCE_VALUES
+};
+enum {
+    NOTE_PROCESS,
+    NOTE_TEXT,
+    NOTE_VALUES
+};
+enum {
+    COST_EMULATED,
+    COST_STEPPED,
+    COST_VALUES
+};
+
+#define ALL_PROCESSES UINT32_MAX
+
+struct capture_info {
+    uint64_t unix_offset; /* added to our times, gives Unix time */
+    char *host, *run;
+    bool run_is_named; /* by the user, so that other hosts may share it */
+    char *step_marker; /* NULL or empty if steps are inferred */
+    struct range steps;
+    unsigned host_level;
+};
+
+/* A probe, or another origin of records, in one process. */
+struct source {
+    uint32_t process; /* an index, not a pid */
+    char *runtime;
+    uint32_t kind; /* the runtime's own */
+    char *name;
+    unsigned emulated_traps, stepped_traps; /* that one call takes at least */
+};
+
+/* Nanoseconds for one trap, measured during the capture; 0 if that failed. */
+struct probe_costs {
+    uint64_t emulated, stepped;
+};

@@ -1,0 +1,160 @@
+#include "target/image.h"
+
+#include <errno.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+
+#define MAX_HEADERS 65535
+
+/* Pointer encodings of the unwind tables. */
+#define EH_UNSIGNED_32 0x03
+#define EH_FROM_HEADER_SIGNED_32 0x3b
+
+static void release_elf(Elf **elf)
+{
+    elf_end(*elf);
+}
+
+static struct region region_within(uint64_t offset, uint64_t size, uint64_t file_size)
+{
+    return offset <= file_size && size <= file_size - offset ? (struct region){offset, size}
+                                                             : (struct region){0};
+}
+
+static void read_segments(struct image *image, Elf *elf, uint64_t file_size)
+{
+    size_t count = 0;
+    elf_getphdrnum(elf, &count);
+    for (size_t i = 0; i < MIN(count, MAX_HEADERS); i++) {
+        GElf_Phdr header;
+        if (!gelf_getphdr(elf, (int)i, &header) ||
+            !region_within(header.p_offset, header.p_filesz, file_size).size)
+            continue;
+        if (header.p_type == PT_LOAD && header.p_vaddr <= INT64_MAX)
+            vec_push(&image->segments, {header.p_vaddr, header.p_offset, header.p_filesz,
+                                        header.p_flags & PF_X, header.p_flags & PF_W});
+        else if (header.p_type == PT_GNU_EH_FRAME)
+            image->frame_index = (struct extent){header.p_vaddr, header.p_filesz};
+    }
+}
+
+static void read_sections(struct image *image, Elf *elf, uint64_t file_size)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        GElf_Shdr link;
+        if (!gelf_getshdr(section, &header) ||
+            !gelf_getshdr(elf_getscn(elf, header.sh_link), &link))
+            continue;
+        struct region region = region_within(header.sh_offset, header.sh_size, file_size);
+        struct symbol_table table = {region,
+                                     region_within(link.sh_offset, link.sh_size, file_size)};
+        if (header.sh_type == SHT_DYNSYM)
+            image->exported = table;
+        else if (header.sh_type == SHT_SYMTAB)
+            image->all = table;
+        else if (header.sh_type == SHT_GNU_HASH)
+            image->gnu_hash = region;
+        else if (header.sh_type == SHT_RELA && header.sh_info && link.sh_type == SHT_DYNSYM)
+            image->plt_relocations = region;
+    }
+}
+
+struct error *image_open(int fd, struct image **out)
+{
+    AUTO(image) *image = NEW(struct image);
+    image->fd = fd;
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return error_system(errno, "cannot examine the file");
+    elf_version(EV_CURRENT);
+    CLEANUP(release_elf) Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    GElf_Ehdr header;
+    if (!elf || !gelf_getehdr(elf, &header))
+        return error_new("it is not an ELF file");
+    if (header.e_machine != EM_X86_64 || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return error_new("it is not x86-64 code");
+    read_segments(image, elf, (uint64_t)status.st_size);
+    read_sections(image, elf, (uint64_t)status.st_size);
+    *out = TAKE(image);
+    return NULL;
+}
+
+void image_destroy(struct image *image)
+{
+    if (!image)
+        return;
+    close_descriptor(&image->fd);
+    vec_free(&image->segments);
+    free(image);
+}
+
+const struct segment *image_segment(const struct image *image, struct extent extent)
+{
+    vec_each(segment, &image->segments) {
+        uint64_t inside = extent.address - segment->address;
+        if (inside < segment->size && extent.size <= segment->size - inside)
+            return segment;
+    }
+    return NULL;
+}
+
+bool image_read(const struct image *image, uint64_t address, void *buffer, size_t size)
+{
+    const struct segment *segment = image_segment(image, (struct extent){address, size});
+    return segment &&
+           file_read_at(image->fd, buffer, size, segment->offset + (address - segment->address));
+}
+
+bool image_region_read(const struct image *image, struct region region, uint64_t offset,
+                       void *buffer, size_t size)
+{
+    return offset <= region.size && size <= region.size - offset &&
+           file_read_at(image->fd, buffer, size, region.offset + offset);
+}
+
+bool image_function_at(const struct image *image, uint64_t address, struct extent *function)
+{
+    uint64_t base = image->frame_index.address;
+    struct {
+        uint8_t version, frames_encoding, count_encoding, table_encoding;
+        int32_t frames;
+        uint32_t count;
+    } header;
+    if (!image->frame_index.size || !image_read(image, base, &header, sizeof(header)) ||
+        header.version != 1 || header.count_encoding != EH_UNSIGNED_32 ||
+        header.table_encoding != EH_FROM_HEADER_SIGNED_32)
+        return false;
+
+    uint64_t start = 0;
+    uint64_t description = 0;
+    for (uint64_t low = 0, high = header.count; low < high;) {
+        uint64_t middle = (low + high) / 2;
+        int32_t entry[2];
+        if (!image_read(image, base + sizeof(header) + middle * sizeof(entry), entry,
+                        sizeof(entry)))
+            return false;
+        if (base + (uint64_t)entry[0] > address) {
+            high = middle;
+        } else {
+            low = middle + 1;
+            start = base + (uint64_t)entry[0];
+            description = base + (uint64_t)entry[1];
+        }
+    }
+
+    /* If its start, read as a relative 32-bit value, agrees with the index, then that is the
+     * description's encoding and the size follows in 32 bits too. */
+    struct {
+        uint32_t length, common;
+        int32_t start;
+        uint32_t size;
+    } frame;
+    if (!description || !image_read(image, description, &frame, sizeof(frame)) ||
+        description + 8 + (uint64_t)frame.start != start || address - start >= frame.size)
+        return false;
+    *function = (struct extent){start, frame.size};
+    return true;
+}

@@ -1,0 +1,47 @@
+/* An ELF file that a target has mapped. Addresses are the file's own virtual addresses.
+ *
+ * The file is untrusted and may be huge, so it is read in pieces and never mapped: it can neither
+ * raise SIGBUS by shrinking nor grow our resident size. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+
+struct extent {
+    uint64_t address, size;
+};
+
+struct segment {
+    uint64_t address, offset, size;
+    bool executable, writable;
+};
+
+/* A part of the file. Absent if `size` is 0. */
+struct region {
+    uint64_t offset, size;
+};
+
+struct symbol_table {
+    struct region symbols, strings;
+};
+
+struct image {
+    int fd;
+    VEC(struct segment) segments;
+    struct symbol_table exported, all; /* .dynsym and .symtab */
+    struct region gnu_hash, plt_relocations;
+    struct extent frame_index; /* .eh_frame_hdr */
+};
+
+/* Takes the descriptor, even on failure. */
+FALLIBLE image_open(int fd, struct image **image);
+void image_destroy(struct image *image);
+DEFINE_AUTO(image)
+
+/* The loaded segment that holds the whole extent in the file, or NULL. */
+const struct segment *image_segment(const struct image *image, struct extent extent);
+bool image_read(const struct image *image, uint64_t address, void *buffer, size_t size);
+bool image_region_read(const struct image *image, struct region region, uint64_t offset,
+                       void *buffer, size_t size);
+/* The function or cold part around an address, from the unwind tables, which survive stripping. */
+bool image_function_at(const struct image *image, uint64_t address, struct extent *function);

@@ -1,0 +1,169 @@
+#include "target/modules.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+#define DELETED " (deleted)"
+
+/* "start-end rwxp offset major:minor inode   path", where the path may hold spaces. */
+static bool parse_mapping(char *line, struct mapping *mapping)
+{
+    char *at;
+    *mapping = (struct mapping){.start = strtoull(line, &at, 16)};
+    if (*at != '-')
+        return false;
+    mapping->end = strtoull(at + 1, &at, 16);
+    if (strnlen(at, 6) < 6)
+        return false;
+    mapping->readable = at[1] == 'r';
+    mapping->writable = at[2] == 'w';
+    mapping->executable = at[3] == 'x';
+    mapping->offset = strtoull(at + 5, &at, 16);
+    mapping->device = strtoull(at, &at, 16) << 32;
+    if (*at != ':')
+        return false;
+    mapping->device |= strtoull(at + 1, &at, 16);
+    mapping->inode = strtoull(at, &at, 10);
+    at += strspn(at, " ");
+    if (text_ends(text_of(at), DELETED))
+        at[strlen(at) - strlen(DELETED)] = '\0';
+    mapping->path = at;
+    return true;
+}
+
+struct error *mappings_read(const struct process *process, struct mappings *mappings)
+{
+    TRY(process_read_file(process, "maps", &mappings->text));
+    for (char *rest = mappings->text, *line; (line = strsep(&rest, "\n"));) {
+        struct mapping mapping;
+        if (parse_mapping(line, &mapping))
+            vec_push(&mappings->all, mapping);
+    }
+    return NULL;
+}
+
+void mappings_free(struct mappings *mappings)
+{
+    vec_free(&mappings->all);
+    free(TAKE(mappings->text));
+}
+
+static struct module *module_for(struct process *process, const struct mapping *mapping)
+{
+    vec_each(known, &process->modules)
+        if ((*known)->code.inode == mapping->inode && (*known)->code.device == mapping->device)
+            return *known;
+    struct module *module = NEW(struct module);
+    module->process = process;
+    module->path = xstrdup(mapping->path);
+    module->name = strrchr(module->path, '/') + 1;
+    vec_push(&process->modules, module);
+    return module;
+}
+
+struct error *modules_scan(struct process *process)
+{
+    CLEANUP(mappings_free) struct mappings mappings = {0};
+    TRY(mappings_read(process, &mappings));
+    if (!process_alive(process))
+        return NULL; /* the pid may be another's by now */
+    vec_each(module, &process->modules)
+        (*module)->mapped = false;
+    vec_each(mapping, &mappings.all) {
+        if (!mapping->executable || !mapping->inode || mapping->path[0] != '/')
+            continue;
+        struct module *module = module_for(process, mapping);
+        if (!module->mapped) {
+            module->mapped = true;
+            module->code = *mapping;
+            module->code.path = module->path;
+        }
+    }
+    return NULL;
+}
+
+uint64_t modules_fingerprint(const struct process *process)
+{
+    return process_status(process, "VmLib") << 32 ^ process_status(process, "VmExe");
+}
+
+/* Looks before opening, because opening a device or a FIFO has effects. */
+static struct error *open_file(const struct module *module, const char *path, bool compare, int *fd)
+{
+    struct stat status;
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+    if (handle < 0 || fstat(handle, &status) < 0)
+        return error_system(errno, "cannot open it");
+    if (!S_ISREG(status.st_mode))
+        return error_new("it is not a regular file");
+    if (compare && status.st_ino != module->code.inode)
+        return error_new("it was replaced after the job loaded it");
+    AUTO_FREE char *again = xformat("/proc/self/fd/%d", handle);
+    *fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return *fd < 0 ? error_system(errno, "cannot open it") : NULL;
+}
+
+static struct error *open_image(struct module *module)
+{
+    pid_t pid = module->process->pid;
+    AUTO_FREE char *mapped =
+        xformat("/proc/%d/map_files/%lx-%lx", pid, module->code.start, module->code.end);
+    AUTO_FREE char *named = xformat("/proc/%d/root%s", pid, module->path);
+    int fd = -1;
+    AUTO(error) *refused = open_file(module, mapped, false, &fd);
+    if (refused)
+        TRY(error_remedy(
+            open_file(module, named, true, &fd),
+            "with CAP_CHECKPOINT_RESTORE and CAP_DAC_READ_SEARCH the mapped file can be reached"));
+    return image_open(fd, &module->image);
+}
+
+const struct image *module_image(struct module *module)
+{
+    if (!module->image && module->mapped) {
+        error_destroy(module->failure);
+        module->failure = error_context(open_image(module), "cannot read %s", module->path);
+    }
+    return module->image;
+}
+
+void module_close(struct module *module)
+{
+    image_destroy(TAKE(module->image));
+}
+
+void module_destroy(struct module *module)
+{
+    module_close(module);
+    error_destroy(module->failure);
+    free(module->path);
+    free(module);
+}
+
+bool module_export(struct module *module, const char *name, struct symbol *symbol)
+{
+    const struct image *image = module_image(module);
+    return image && symbols_export(image, name, symbol);
+}
+
+uint64_t module_bias(struct module *module)
+{
+    const struct image *image = module_image(module);
+    if (!image)
+        return 0;
+    vec_each(segment, &image->segments)
+        if (segment->executable && module->code.offset < segment->offset + segment->size)
+            return module->code.start - module->code.offset + segment->offset - segment->address;
+    return 0;
+}
+
+struct module *module_at(const struct process *process, uint64_t address)
+{
+    vec_each(module, &process->modules)
+        if ((*module)->mapped && address >= (*module)->code.start && address < (*module)->code.end)
+            return *module;
+    return NULL;
+}

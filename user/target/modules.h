@@ -1,0 +1,50 @@
+/* The files of code that a process has mapped.
+ *
+ * A module is the mapped file itself, not whatever now has its path: probes bind to an inode, and
+ * those on a replacement would never fire. */
+#pragma once
+
+#include "target/process.h"
+#include "target/symbols.h"
+
+struct mapping {
+    uint64_t start, end, offset, device, inode;
+    bool readable, writable, executable;
+    const char *path; /* empty for anonymous memory */
+};
+
+struct mappings {
+    VEC(struct mapping) all;
+    char *text;
+};
+
+FALLIBLE mappings_read(const struct process *process, struct mappings *mappings);
+void mappings_free(struct mappings *mappings);
+
+struct module {
+    const struct process *process;
+    char *path;       /* as the process knows it */
+    const char *name; /* the last part of the path */
+    struct mapping code;
+    bool mapped; /* at the last scan */
+    struct image *image;
+    struct error *failure; /* why there is no image */
+};
+
+/* Appends the modules that are new to `process->modules`. */
+FALLIBLE modules_scan(struct process *process);
+/* A figure that changes when code is mapped or unmapped, and whose reading takes no lock of the
+ * job's. */
+uint64_t modules_fingerprint(const struct process *process);
+
+/* Opens the file if it is not open. NULL if that fails, with the cause in `failure`. */
+const struct image *module_image(struct module *module);
+/* Saves a descriptor. The next module_image opens the file again. */
+void module_close(struct module *module);
+void module_destroy(struct module *module);
+
+bool module_export(struct module *module, const char *name, struct symbol *symbol);
+/* What to add to an address of the file to get the address in the process. */
+uint64_t module_bias(struct module *module);
+/* The module whose code holds an address of the process, or NULL. */
+struct module *module_at(const struct process *process, uint64_t address);

@@ -1,0 +1,98 @@
+#include "target/process.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/file.h"
+#include "target/modules.h"
+
+#define PAGE 4096
+#define MAX_PROC_FILE ((size_t)256 << 20)
+
+struct error *process_read_file(const struct process *process, const char *name, char **text)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/%s", process->pid, name);
+    struct error *error = file_read_text(path, MAX_PROC_FILE, text);
+    if (error && (error->errnum == EACCES || error->errnum == EPERM))
+        return error_remedy(error, "run with sudo, or grant CAP_SYS_PTRACE");
+    return error;
+}
+
+uint64_t process_status(const struct process *process, const char *field)
+{
+    AUTO_FREE char *status = NULL;
+    error_destroy(process_read_file(process, "status", &status));
+    AUTO_FREE char *label = xformat("\n%s:", field);
+    const char *found = status ? strstr(status, label) : NULL;
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
+struct error *process_open(pid_t pid, struct process **out)
+{
+    AUTO(process) *process = NEW(struct process);
+    process->pid = pid;
+    process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    int errnum = errno;
+    pid_t leader = (pid_t)process_status(process, "Tgid");
+    if (leader && leader != pid)
+        return error_remedy(error_new("%d is a thread of process %d, not a process", pid, leader),
+                            "use -p %d, which covers all its threads", leader);
+    if (process->pidfd < 0)
+        return error_remedy(error_system(errnum, "cannot attach to process %d", pid),
+                            "find the job's pid with `pgrep -af python`; inside a container, use "
+                            "the pid that the container sees");
+    if (!process_alive(process))
+        return error_remedy(error_new("cannot attach to process %d: it has exited", pid),
+                            "start the job again, or run it with `xprof-bpf -o LOGDIR -- COMMAND`");
+    TRY(process_read_file(process, "comm", &process->name));
+    process->name[strcspn(process->name, "\n")] = '\0';
+    *out = TAKE(process);
+    return NULL;
+}
+
+void process_destroy(struct process *process)
+{
+    if (!process)
+        return;
+    vec_each(module, &process->modules)
+        module_destroy(*module);
+    vec_free(&process->modules);
+    close_descriptor(&process->pidfd);
+    free(process->name);
+    free(process);
+}
+
+bool process_alive(const struct process *process)
+{
+    struct pollfd exited = {.fd = process->pidfd, .events = POLLIN};
+    return poll(&exited, 1, 0) <= 0;
+}
+
+bool process_has_thread(const struct process *process, pid_t tid)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/task/%d", process->pid, tid);
+    return access(path, F_OK) == 0;
+}
+
+bool process_read(const struct process *process, uint64_t address, void *buffer, size_t size)
+{
+    struct iovec ours = {buffer, size};
+    struct iovec theirs = {(void *)address, size};
+    return process_vm_readv(process->pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+char *process_read_string(const struct process *process, uint64_t address, size_t limit)
+{
+    AUTO_FREE char *string = xcalloc(limit + 1, 1);
+    /* A page at a time, since the string may end just before its mapping does. */
+    for (size_t done = 0, part; done < limit; done += part) {
+        part = MIN(limit - done, PAGE - (address + done) % PAGE);
+        if (!process_read(process, address + done, string + done, part))
+            return NULL;
+        if (memchr(string + done, '\0', part))
+            break;
+    }
+    return TAKE(string);
+}

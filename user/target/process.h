@@ -1,0 +1,32 @@
+/* A process that we trace. Nothing here stops it or writes to it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+
+struct module;
+
+struct process {
+    pid_t pid;
+    int pidfd; /* readable once the process has exited; immune to the reuse of its pid */
+    char *name;
+    VEC(struct module *) modules; /* every file of code that it has mapped; see modules.h */
+};
+
+FALLIBLE process_open(pid_t pid, struct process **process);
+void process_destroy(struct process *process);
+DEFINE_AUTO(process)
+
+bool process_alive(const struct process *process);
+bool process_has_thread(const struct process *process, pid_t tid);
+/* A numeric field of /proc/PID/status, such as "Seccomp", or 0. */
+uint64_t process_status(const struct process *process, const char *field);
+/* Reads /proc/PID/`name`. */
+FALLIBLE process_read_file(const struct process *process, const char *name, char **text);
+
+/* False unless all `size` bytes could be read. */
+bool process_read(const struct process *process, uint64_t address, void *buffer, size_t size);
+/* The string at `address`, cut to `limit` bytes, or NULL if it cannot be read. */
+char *process_read_string(const struct process *process, uint64_t address, size_t limit);

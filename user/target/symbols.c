@@ -1,0 +1,166 @@
+#include "target/symbols.h"
+
+#include <elf.h>
+
+#include "base/file.h"
+#include "base/map.h"
+
+#define MAX_NAME 4096
+#define MAX_CHAIN 4096
+#define MAX_MATCHES 65536
+#define MAX_TABLE ((uint64_t)2 << 30)
+#define CHUNK ((size_t)256 * 1024)
+
+static char *name_at(const struct image *image, const struct symbol_table *table, uint64_t offset)
+{
+    char name[MAX_NAME];
+    size_t size =
+        offset < table->strings.size ? MIN(sizeof(name), table->strings.size - offset) : 0;
+    return image_region_read(image, table->strings, offset, name, size) ? xstrndup(name, size)
+                                                                        : NULL;
+}
+
+static bool entry_at(const struct image *image, uint64_t index, Elf64_Sym *entry)
+{
+    return image_region_read(image, image->exported.symbols, index * sizeof(*entry), entry,
+                             sizeof(*entry));
+}
+
+static bool define(const Elf64_Sym *entry, struct symbol *symbol)
+{
+    unsigned type = ELF64_ST_TYPE(entry->st_info);
+    if (entry->st_shndx == SHN_UNDEF ||
+        (type != STT_FUNC && type != STT_OBJECT && type != STT_GNU_IFUNC))
+        return false;
+    *symbol = (struct symbol){entry->st_value, entry->st_size, SYMBOL_DATA};
+    if (type != STT_OBJECT)
+        symbol->kind = type == STT_FUNC ? SYMBOL_FUNCTION : SYMBOL_RESOLVER;
+    return true;
+}
+
+static bool export_by_hash(const struct image *image, const char *name, struct symbol *symbol)
+{
+    uint32_t hash = 5381;
+    for (const char *at = name; *at; at++)
+        hash = hash * 33 + (uint8_t)*at;
+    struct {
+        uint32_t buckets, first_symbol, filter_words, filter_shift;
+    } header;
+    if (!image_region_read(image, image->gnu_hash, 0, &header, sizeof(header)) || !header.buckets)
+        return false;
+    uint64_t buckets = sizeof(header) + 8ULL * header.filter_words;
+    uint64_t chains = buckets + 4ULL * header.buckets;
+    uint32_t first;
+    if (!image_region_read(image, image->gnu_hash, buckets + 4ULL * (hash % header.buckets), &first,
+                           4) ||
+        !first || first < header.first_symbol)
+        return false;
+
+    uint32_t link = 0;
+    for (uint64_t index = first; !(link & 1) && index < (uint64_t)first + MAX_CHAIN; index++) {
+        Elf64_Sym entry;
+        if (!image_region_read(image, image->gnu_hash, chains + 4 * (index - header.first_symbol),
+                               &link, 4))
+            return false;
+        if ((link | 1) != (hash | 1) || !entry_at(image, index, &entry))
+            continue;
+        AUTO_FREE char *found = name_at(image, &image->exported, entry.st_name);
+        if (found && strcmp(found, name) == 0 && define(&entry, symbol))
+            return true;
+    }
+    return false;
+}
+
+bool symbols_export(const struct image *image, const char *name, struct symbol *symbol)
+{
+    if (image->gnu_hash.size)
+        return export_by_hash(image, name, symbol);
+    CLEANUP(matches_free) match_vec matches = {0};
+    symbols_search(image, SCOPE_EXPORTED, &name, 1, &matches);
+    if (matches.count)
+        *symbol = matches.items[0].symbol;
+    return matches.count > 0;
+}
+
+/* Maps the offsets at which a pattern's text stands to that pattern. A name may begin anywhere,
+ * since linkers let one be the tail of another. */
+static void find_texts(const struct image *image, struct region strings,
+                       const char *const *patterns, size_t count, struct map *offsets)
+{
+    AUTO_FREE char *chunk = xrealloc(NULL, CHUNK + MAX_NAME, 1);
+    for (uint64_t start = 0; start < MIN(strings.size, MAX_TABLE); start += CHUNK) {
+        size_t size = MIN(CHUNK + MAX_NAME, strings.size - start);
+        if (!image_region_read(image, strings, start, chunk, size))
+            return;
+        for (size_t i = count; i-- > 0;) {
+            size_t length = strlen(patterns[i]);
+            length = length && patterns[i][length - 1] == '*' ? length - 1 : length + 1;
+            const char *at = chunk;
+            while (length && offsets->count < MAX_MATCHES &&
+                   (at = memmem(at, size - (size_t)(at - chunk), patterns[i], length)))
+                *map_at(offsets, start + (uint64_t)(at++ - chunk)) = i;
+        }
+    }
+}
+
+static void search_table(const struct image *image, const struct symbol_table *table,
+                         const char *const *patterns, size_t count, struct map *seen,
+                         match_vec *matches)
+{
+    CLEANUP(map_free) struct map offsets = {0};
+    find_texts(image, table->strings, patterns, count, &offsets);
+    if (!offsets.count)
+        return;
+    uint64_t end = table->symbols.offset + MIN(table->symbols.size, MAX_TABLE);
+    CLEANUP(stream_free)
+    struct stream stream = stream_of(image->fd, table->symbols.offset, end, CHUNK);
+    for (const Elf64_Sym *entry;
+         seen->count < MAX_MATCHES && (entry = stream_take(&stream, sizeof(*entry)));) {
+        const uint64_t *pattern = map_find(&offsets, entry->st_name);
+        struct symbol symbol;
+        if (!pattern || !define(entry, &symbol) ||
+            (*map_at(seen, symbol.address ^ *pattern << 48))++)
+            continue;
+        char *name = name_at(image, table, entry->st_name);
+        if (name)
+            vec_push(matches, {symbol, *pattern, name});
+    }
+}
+
+void symbols_search(const struct image *image, enum symbol_scope scope, const char *const *patterns,
+                    size_t count, match_vec *matches)
+{
+    CLEANUP(map_free) struct map seen = {0};
+    search_table(image, &image->exported, patterns, count, &seen, matches);
+    if (scope == SCOPE_ALL)
+        search_table(image, &image->all, patterns, count, &seen, matches);
+}
+
+void matches_free(match_vec *matches)
+{
+    vec_each(match, matches)
+        free(match->name);
+    vec_free(matches);
+}
+
+char *symbols_import_at(const struct image *image, uint64_t slot)
+{
+    /* Linkers list the relocations in the order of their slots. */
+    Elf64_Rela relocation;
+    for (uint64_t low = 0, high = image->plt_relocations.size / sizeof(relocation); low < high;) {
+        uint64_t middle = (low + high) / 2;
+        Elf64_Sym entry;
+        if (!image_region_read(image, image->plt_relocations, middle * sizeof(relocation),
+                               &relocation, sizeof(relocation)))
+            return NULL;
+        if (relocation.r_offset < slot)
+            low = middle + 1;
+        else if (relocation.r_offset > slot)
+            high = middle;
+        else
+            return entry_at(image, ELF64_R_SYM(relocation.r_info), &entry)
+                       ? name_at(image, &image->exported, entry.st_name)
+                       : NULL;
+    }
+    return NULL;
+}

@@ -1,0 +1,40 @@
+/* Finding an image's symbols. */
+#pragma once
+
+#include "target/image.h"
+
+enum symbol_kind {
+    SYMBOL_DATA,
+    SYMBOL_FUNCTION,
+    SYMBOL_RESOLVER, /* picks the real function at load time, and is not called after that */
+};
+
+struct symbol {
+    uint64_t address, size;
+    enum symbol_kind kind;
+};
+
+struct match {
+    struct symbol symbol;
+    size_t pattern; /* index of the one that matched */
+    char *name;
+};
+
+typedef VEC(struct match) match_vec;
+
+enum symbol_scope {
+    SCOPE_EXPORTED,
+    SCOPE_ALL,
+};
+
+/* An exported symbol by its exact name, through the hash table: cheap enough for every library. */
+bool symbols_export(const struct image *image, const char *name, struct symbol *symbol);
+
+/* Appends the defined symbols that match, once for each pattern and address. A pattern is a name,
+ * or a prefix followed by '*'. This reads whole tables, so ask for everything in one call. */
+void symbols_search(const struct image *image, enum symbol_scope scope, const char *const *patterns,
+                    size_t count, match_vec *matches);
+void matches_free(match_vec *matches);
+
+/* The name of the imported function whose address the loader puts at `slot`, or NULL. */
+char *symbols_import_at(const struct image *image, uint64_t slot);

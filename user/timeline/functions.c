@@ -1,0 +1,130 @@
+#include "timeline/functions.h"
+
+#include <ctype.h>
+
+static struct text stem_of(struct text name)
+{
+    size_t length = name.length;
+    while (length && isdigit((unsigned char)name.data[length - 1]))
+        length--;
+    bool numbered = length && length < name.length && name.data[length - 1] == '_';
+    return (struct text){name.data, numbered ? length - 1 : name.length};
+}
+
+static bool is_named_evaluation(const struct function *function)
+{
+    static const char *const words[] = {"_test", "_val_", "_valid", "_eval", "_predict"};
+    for (size_t i = 0; i < COUNT(words); i++)
+        if (text_contains(function->name, words[i]))
+            return !text_contains(function->name, "train");
+    return false;
+}
+
+/* Keras 3 gives its training and its validation function one stem, and traces training first. */
+static bool is_keras(const struct function *function)
+{
+    return text_ends(function->stem, "_step_on_iterator");
+}
+
+static bool traced_earlier(const struct function *a, const struct function *b)
+{
+    return a->name.length != b->name.length
+               ? a->name.length < b->name.length
+               : memcmp(a->name.data, b->name.data, a->name.length) < 0;
+}
+
+static void tally(const struct marks *marks, struct functions *functions)
+{
+    const struct mark *running = NULL;
+    vec_each(mark, &marks->all) {
+        bool inside = running && mark->when.start < running->when.end;
+        if (mark->kind == MARK_GRADIENT && inside)
+            functions->by_name.items[running->object].trains = true;
+        if (mark->kind != MARK_CALL)
+            continue;
+        struct function *function = vec_at(&functions->by_name, mark->object);
+        function->name = names_text(&marks->names, (uint32_t)mark->object);
+        function->stem = stem_of(function->name);
+        function->calls++;
+        function->time += interval_length(mark->when);
+        if (!inside)
+            running = mark;
+    }
+}
+
+enum filter {
+    THOSE_THAT_TRAIN,
+    NOT_NAMED_EVALUATION,
+    ANY
+};
+
+static bool passes(const struct function *function, enum filter filter)
+{
+    return function->calls &&
+           (filter == ANY ||
+            (filter == THOSE_THAT_TRAIN ? function->trains : !is_named_evaluation(function)));
+}
+
+/* The stem that takes the most time, among those called more than once; empty if there is none. */
+static struct text busiest_stem(const struct functions *functions, enum filter filter)
+{
+    CLEANUP(names_free) struct names stems = {0};
+    AUTO_VEC VEC(struct function) totals = {0};
+    struct function best = {.stem = text_of("")};
+    vec_each(function, &functions->by_name) {
+        if (!passes(function, filter))
+            continue;
+        struct function *total = vec_at(&totals, names_intern(&stems, function->stem));
+        *total = (struct function){.stem = function->stem,
+                                   .calls = total->calls + function->calls,
+                                   .time = total->time + function->time};
+        if (total->calls > 1 && total->time >= best.time)
+            best = *total;
+    }
+    return best.stem;
+}
+
+void functions_classify(const struct marks *marks, struct functions *functions)
+{
+    tally(marks, functions);
+    enum filter filter = THOSE_THAT_TRAIN;
+    struct text stem;
+    while (!(stem = busiest_stem(functions, filter)).length)
+        if (filter++ == ANY)
+            return;
+
+    const struct function *first = NULL;
+    size_t traces = 0;
+    vec_each(function, &functions->by_name) {
+        if (passes(function, filter) && text_equal(function->stem, stem)) {
+            first = !first || traced_earlier(function, first) ? function : first;
+            traces++;
+        }
+    }
+    if (!first)
+        return;
+    bool by_order = filter != THOSE_THAT_TRAIN && is_keras(first);
+    vec_each(function, &functions->by_name) {
+        bool same_stem = function->calls && text_equal(function->stem, stem);
+        if (same_stem && passes(function, filter) && (!by_order || function == first)) {
+            function->role = FUNCTION_STEP;
+            functions->step_calls += function->calls;
+            functions->step_time += function->time;
+            if (!functions->step || function->calls > functions->step->calls)
+                functions->step = function;
+        } else if (same_stem || (!function->trains && is_named_evaluation(function))) {
+            function->role = FUNCTION_EVALUATION;
+        }
+    }
+    if (filter == THOSE_THAT_TRAIN)
+        functions->reason = "it computes gradients";
+    else
+        functions->reason = by_order && traces > 1 ? "Keras traces training before validation"
+                                                   : "it takes the most time";
+    functions->doubtful = filter == ANY || (by_order && marks->ops_seen && !marks->compiled_whole);
+}
+
+void functions_free(struct functions *functions)
+{
+    vec_free(&functions->by_name);
+}

@@ -1,0 +1,29 @@
+/* Which of a job's compiled functions is its training step, and which evaluate. */
+#pragma once
+
+#include "timeline/marks.h"
+
+enum function_role {
+    FUNCTION_OTHER,
+    FUNCTION_STEP,
+    FUNCTION_EVALUATION,
+};
+
+struct function {
+    struct text name, stem; /* the stem lacks the number that each trace of a function gets */
+    uint64_t calls, time;
+    bool trains;
+    enum function_role role;
+};
+
+struct functions {
+    VEC(struct function) by_name; /* indexed by a MARK_CALL's object */
+    const struct function *step;  /* the busiest with that role, or NULL */
+    uint64_t step_calls, step_time;
+    const char *reason; /* why that one */
+    bool doubtful;      /* it may be validation that we attached in the middle of */
+};
+
+/* `marks` must be in order of start. */
+void functions_classify(const struct marks *marks, struct functions *functions);
+void functions_free(struct functions *functions);

@@ -1,0 +1,278 @@
+#include "timeline/replay.h"
+
+#define SORT_MEMORY ((size_t)16 << 20)
+#define STEPS_LINE 0 /* no thread has this id */
+
+struct running {
+    const struct interpreter *interpreter;
+    void *state;
+};
+
+struct replay {
+    struct spool *spool;
+    uint32_t process;
+    struct timeline *timeline;
+    VEC(struct running) runtimes;
+    VEC(size_t) runtime_of_source; /* 1 + its index; 0 if the source is another process's */
+    struct marks marks;
+    struct sorter *kept;
+    uint64_t last_end;
+    uint64_t probe_time, truncated, unwound;
+};
+
+static void replay_free(struct replay *replay)
+{
+    vec_each(runtime, &replay->runtimes) {
+        if (runtime->interpreter->free_state)
+            runtime->interpreter->free_state(runtime->state);
+        free(runtime->state);
+    }
+    vec_free(&replay->runtimes);
+    vec_free(&replay->runtime_of_source);
+    marks_free(&replay->marks);
+    sorter_destroy(replay->kept);
+    timeline_destroy(replay->timeline);
+}
+
+static void find_runtimes(struct replay *replay, interpreter_finder *find)
+{
+    static const struct interpreter plain = {.name = "unknown"};
+    for (size_t id = 0; id < replay->spool->sources.count; id++) {
+        const struct source *source = &replay->spool->sources.items[id];
+        if (!source->runtime || source->process != replay->process)
+            continue;
+        const struct interpreter *interpreter = find(source->runtime);
+        if (!interpreter) {
+            timeline_warn(
+                replay->timeline,
+                "this release does not know the runtime '%s', so its calls have no details",
+                source->runtime);
+            interpreter = &plain;
+        }
+        size_t index = 0;
+        while (index < replay->runtimes.count &&
+               replay->runtimes.items[index].interpreter != interpreter)
+            index++;
+        if (index == replay->runtimes.count)
+            vec_push(&replay->runtimes, {interpreter, xcalloc(1, interpreter->state_size)});
+        *vec_at(&replay->runtime_of_source, id) = index + 1;
+    }
+}
+
+/* NULL if the record is not this process's. */
+static const struct running *identify(const struct replay *replay, const struct xb_record *record,
+                                      struct call *call)
+{
+    size_t runtime = record->source < replay->runtime_of_source.count
+                         ? replay->runtime_of_source.items[record->source]
+                         : 0;
+    if (!runtime)
+        return NULL;
+    const struct source *source = &replay->spool->sources.items[record->source];
+    *call = (struct call){record, source->kind, source->name};
+    return &replay->runtimes.items[runtime - 1];
+}
+
+void replay_keep(struct sorter *kept, const struct xb_record *record)
+{
+    uint64_t tie = record->type == SPOOL_FACT ? 0 : ~record->end;
+    memcpy(sorter_add(kept, (struct sort_key){record->start, tie}, record->size), record,
+           record->size);
+}
+
+static void name_thread(struct replay *replay, const struct xb_record *record)
+{
+    AUTO_FREE char *name = xformat("%.*s/%u", TEXT_ARG(record_text(record, 0)), record->tid);
+    if (record->tid != STEPS_LINE)
+        timeline_line(replay->timeline, HOST_PLANE, record->tid, name);
+}
+
+static void gather(void *context, const struct xb_record *record)
+{
+    struct replay *replay = context;
+    struct call call;
+    const struct running *runtime = identify(replay, record, &call);
+    if (runtime && record->type == XB_RECORD_THREAD)
+        name_thread(replay, record);
+    if (!runtime || (record->type != XB_RECORD_CALL && record->type != SPOOL_FACT))
+        return;
+    replay->last_end = MAX(replay->last_end, record->end);
+    marks_observe(&replay->marks, runtime->interpreter, &call);
+    if (runtime->interpreter->gather)
+        runtime->interpreter->gather(runtime->state, &call, &replay->spool->info, replay->kept);
+    else
+        replay_keep(replay->kept, record);
+}
+
+static struct interval whole_window(const struct replay *replay)
+{
+    struct interval window = replay->spool->recorded;
+    if (!window.end) {
+        window.end = MAX(window.start, replay->last_end);
+        timeline_warn(replay->timeline, "the capture was interrupted; the profile ends with the "
+                                        "last call that reached the disk");
+    }
+    const struct steps *steps = &replay->timeline->steps;
+    struct range wanted = replay->spool->info.steps;
+    if (wanted.first && steps->all.count < wanted.last)
+        timeline_warn(replay->timeline,
+                      "steps %lu to %lu were asked for, but the capture ended after %zu",
+                      wanted.first, wanted.last, steps->all.count);
+    if (wanted.first && wanted.first <= steps->all.count)
+        window.start = steps->all.items[wanted.first - 1].start;
+    if (wanted.first && wanted.first <= wanted.last && wanted.last <= steps->all.count)
+        window.end = steps->all.items[wanted.last - 1].end;
+    return window;
+}
+
+static void add_steps(struct timeline *timeline)
+{
+    uint32_t line = timeline_line(timeline, HOST_PLANE, STEPS_LINE, "Steps");
+    struct event event;
+    for (size_t number = 1; number <= timeline->steps.all.count; number++) {
+        struct interval step = timeline->steps.all.items[number - 1];
+        if (step.start < timeline->window.start || step.end > timeline->window.end)
+            continue;
+        AUTO_FREE char *name = xformat("train %zu", number);
+        event_start(&event, line, timeline_name(timeline, text_of("train")), step);
+        event.step = (uint32_t)number;
+        event_add(&event, stat_integer(timeline, "step_num", (int64_t)number));
+        event_add(&event, stat_integer(timeline, "_r", 1));
+        event_add(&event, stat_text(timeline, "step_name", text_of(name)));
+        timeline_add(timeline, &event);
+    }
+    vec_each(evaluation, &timeline->steps.evaluations) {
+        event_start(&event, line, timeline_name(timeline, text_of("validation")), *evaluation);
+        event.step = NO_STEP;
+        timeline_add(timeline, &event);
+    }
+}
+
+static void tally(struct replay *replay, const struct xb_record *record)
+{
+    struct interval window = replay->timeline->window;
+    if (record->start < window.start || record->start > window.end)
+        return;
+    const struct source *source = &replay->spool->sources.items[record->source];
+    replay->probe_time += source->emulated_traps * replay->spool->costs.emulated +
+                          source->stepped_traps * replay->spool->costs.stepped;
+    replay->truncated += (record->flags & XB_TRUNCATED) != 0;
+    replay->unwound += (record->flags & XB_UNWOUND) != 0;
+}
+
+static struct error *interpret(struct replay *replay)
+{
+    struct timeline *timeline = replay->timeline;
+    for (struct sorted item; sorter_next(replay->kept, &item);) {
+        struct call call;
+        const struct running *runtime = identify(replay, item.data, &call);
+        if (!runtime)
+            continue;
+        tally(replay, call.record);
+        if (runtime->interpreter->interpret) {
+            runtime->interpreter->interpret(runtime->state, &call, timeline);
+        } else if (call.record->type == XB_RECORD_CALL) {
+            struct event event;
+            timeline_start_call(timeline, &event, &call,
+                                timeline_name(timeline, text_of(call.name)));
+            timeline_add(timeline, &event);
+        }
+    }
+    vec_each(runtime, &replay->runtimes)
+        if (runtime->interpreter->finish)
+            runtime->interpreter->finish(runtime->state, timeline);
+    return sorter_failure(replay->kept);
+}
+
+static uint64_t count_lost(const struct replay *replay)
+{
+    struct timeline *timeline = replay->timeline;
+    uint64_t lost = 0;
+    vec_each(loss, &replay->spool->losses) {
+        bool ours = loss->source < replay->runtime_of_source.count &&
+                    replay->runtime_of_source.items[loss->source];
+        if (ours && loss->when.end >= timeline->window.start &&
+            loss->when.start <= timeline->window.end)
+            lost += loss->count;
+    }
+    if (lost)
+        timeline_warn(timeline,
+                      "%s calls were lost because a buffer was full, so counts and totals are too "
+                      "low (give a larger -b, or a lower --host-tracer-level)",
+                      format_count(lost).text);
+    if (timeline->dropped_events)
+        timeline_warn(timeline,
+                      "the last %s events were lost because a profile must stay under 2 GiB "
+                      "(record a shorter window)",
+                      format_count(timeline->dropped_events).text);
+    return lost + timeline->dropped_events;
+}
+
+static void describe(const struct replay *replay)
+{
+    struct timeline *timeline = replay->timeline;
+    const struct spool *spool = replay->spool;
+    if (replay->truncated)
+        timeline_warn(timeline,
+                      "%s calls left by jumping into code that is not probed; their spans end at "
+                      "the jump and are marked truncated",
+                      format_count(replay->truncated).text);
+    if (replay->unwound)
+        timeline_warn(timeline,
+                      "%s calls never returned (an exception, longjmp or thread exit); they have "
+                      "no duration and are marked unwound",
+                      format_count(replay->unwound).text);
+    if (spool->damaged_bytes)
+        timeline_warn(timeline,
+                      "%s of the spool are cut off or damaged, and their calls are missing",
+                      format_size(spool->damaged_bytes).text);
+    vec_each(note, &spool->notes)
+        if ((note->process == replay->process || note->process == ALL_PROCESSES) &&
+            !strings_contain(&timeline->warnings, note->text))
+            vec_push(&timeline->warnings, xstrdup(note->text));
+
+    const struct event_stat stats[] = {
+        stat_text(timeline, "process_name", text_of(spool->processes.items[replay->process].name)),
+        stat_integer(timeline, "traced_pid", timeline->pid),
+        stat_integer(timeline, "host_tracer_level", spool->info.host_level),
+        stat_integer(timeline, "window_start_ns",
+                     (int64_t)(timeline->window.start - timeline->origin)),
+        stat_integer(timeline, "lost_events", (int64_t)count_lost(replay)),
+        stat_text(timeline, "step_rule", text_of(timeline->steps.rule)),
+        stat_integer(timeline, "estimated_probe_time_ns", (int64_t)replay->probe_time),
+    };
+    for (size_t i = 0; i < COUNT(stats) - !spool->costs.emulated; i++)
+        vec_push(&timeline->planes.items[HOST_PLANE].stats, stats[i]);
+}
+
+struct error *replay(struct spool *spool, int scratch, uint32_t process,
+                     const struct interval *window, interpreter_finder *find, struct timeline **out)
+{
+    CLEANUP(replay_free) struct replay replay = {spool, process, timeline_create(scratch)};
+    struct timeline *timeline = replay.timeline;
+    timeline->host = xstrdup(spool->info.host);
+    timeline->pid = spool->processes.items[process].pid;
+    timeline->unix_offset = spool->info.unix_offset;
+    find_runtimes(&replay, find);
+
+    TRY(marks_init(&replay.marks, spool->info.step_marker));
+    replay.marks.since = spool->recorded.start;
+    replay.kept = sorter_create(scratch, SORT_MEMORY);
+    TRY(spool_each(spool, gather, &replay));
+    vec_each(runtime, &replay.runtimes)
+        if (runtime->interpreter->gather)
+            runtime->interpreter->gather(runtime->state, NULL, &spool->info, replay.kept);
+    steps_find(&replay.marks, &timeline->steps);
+    marks_free(&replay.marks);
+
+    timeline->window = window ? *window : whole_window(&replay);
+    /* XProf lines the files of a run up at their time 0. */
+    timeline->origin = window || spool->processes.count == 1
+                           ? timeline->window.start
+                           : MIN(spool->recorded.start, timeline->window.start);
+    add_steps(timeline);
+    TRY(interpret(&replay));
+    describe(&replay);
+    *out = TAKE(replay.timeline);
+    return NULL;
+}

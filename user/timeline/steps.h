@@ -1,0 +1,21 @@
+/* Infers steps from marks. docs/steps.md gives the rules. */
+#pragma once
+
+#include "timeline/marks.h"
+
+typedef VEC(struct interval) interval_vec;
+
+struct steps {
+    interval_vec all;         /* in order; step n is at index n - 1 */
+    interval_vec evaluations; /* from the first to the last batch of each validation pass */
+    size_t settled;           /* how many of them later marks can no longer lengthen */
+    bool doubtful;            /* they may yet turn out to be validation */
+    char *rule;               /* how they were found, or why there are none */
+};
+
+/* Sorts the marks. */
+void steps_find(struct marks *marks, struct steps *steps);
+void steps_free(struct steps *steps);
+
+/* The number of the step that holds `time`, or 0. */
+size_t steps_number_at(const struct steps *steps, uint64_t time);

@@ -1,0 +1,235 @@
+#include "timeline/timeline.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+
+#define SORT_MEMORY ((size_t)16 << 20)
+#define MAX_NAME_BYTES ((size_t)32 << 20)
+#define MAX_NAMES 500000
+#define MAX_PLANES (1U << (32 - LINE_BITS))
+#define MAX_LINES (1U << LINE_BITS)
+#define MAX_OP_DEPTH 64
+
+/* Protocol buffers end at 2 GiB. This leaves room for the names, at four bytes for each. */
+#define MAX_EVENT_BYTES (1700ULL << 20)
+#define EVENT_BYTES_BOUND 28
+#define STAT_BYTES_BOUND 17
+
+struct running_op {
+    uint64_t end;
+    uint32_t name;
+};
+
+struct op_stack {
+    VEC(struct running_op) ops;
+};
+
+struct timeline *timeline_create(int scratch)
+{
+    struct timeline *timeline = NEW(struct timeline);
+    timeline->scratch = scratch;
+    timeline->events = sorter_create(scratch, SORT_MEMORY);
+    timeline->window.end = FOREVER;
+    timeline->group_key = timeline_name(timeline, text_of("group_id"));
+    timeline_plane(timeline, 0, HOST_PLANE_NAME);
+    return timeline;
+}
+
+void timeline_destroy(struct timeline *timeline)
+{
+    if (!timeline)
+        return;
+    vec_each(plane, &timeline->planes)
+        vec_free(&plane->stats);
+    vec_each(stack, &timeline->op_stacks)
+        vec_free(&stack->ops);
+    vec_free(&timeline->planes);
+    vec_free(&timeline->lines);
+    vec_free(&timeline->op_stacks);
+    strings_free(&timeline->warnings);
+    map_free(&timeline->line_index);
+    map_free(&timeline->op_types);
+    names_free(&timeline->names);
+    steps_free(&timeline->steps);
+    sorter_destroy(timeline->events);
+    free(timeline->host);
+    free(timeline);
+}
+
+uint32_t timeline_name(struct timeline *timeline, struct text text)
+{
+    if (timeline->names.bytes < MAX_NAME_BYTES && timeline->names.texts.count < MAX_NAMES)
+        return names_intern(&timeline->names, text);
+    uint32_t known = names_find(&timeline->names, text);
+    if (known)
+        return known;
+    timeline_warn(timeline, "there are more distinct names than a profile can hold; the later ones "
+                            "read <too many names> (record a shorter window)");
+    return names_intern(&timeline->names, text_of("<too many names>"));
+}
+
+/* Stat keys are few, and must survive a full table. */
+static uint32_t fixed_name(struct timeline *timeline, const char *name)
+{
+    return names_intern(&timeline->names, text_of(name));
+}
+
+uint32_t timeline_op_name(struct timeline *timeline, struct text name, struct text type)
+{
+    char buffer[CALL_NAME_SIZE];
+    char *end = mempcpy(buffer, name.data, MIN(name.length, XB_MAX_BYTES));
+    *end++ = ':';
+    end = mempcpy(end, type.data, MIN(type.length, XB_MAX_BYTES));
+    uint32_t id = timeline_name(timeline, (struct text){buffer, (size_t)(end - buffer)});
+    if (!map_find(&timeline->op_types, id))
+        *map_at(&timeline->op_types, id) = timeline_name(timeline, type);
+    return id;
+}
+
+uint32_t timeline_plane(struct timeline *timeline, int64_t id, const char *name)
+{
+    uint32_t name_id = fixed_name(timeline, name);
+    for (uint32_t i = 0; i < timeline->planes.count; i++)
+        if (timeline->planes.items[i].name == name_id)
+            return i;
+    if (timeline->planes.count == MAX_PLANES)
+        timeline_warn(timeline, "there are more than %u devices; the rest share the last plane",
+                      MAX_PLANES - 1);
+    else
+        vec_push(&timeline->planes, {id, name_id});
+    return (uint32_t)timeline->planes.count - 1;
+}
+
+static uint64_t line_key(uint32_t plane, int64_t id)
+{
+    return (uint64_t)plane << 32 | (uint32_t)id;
+}
+
+uint32_t timeline_line(struct timeline *timeline, uint32_t plane, int64_t id, const char *name)
+{
+    const uint64_t *known = map_find(&timeline->line_index, line_key(plane, id));
+    if (known)
+        return (uint32_t)*known;
+    if (timeline->lines.count == MAX_LINES) {
+        timeline_warn(timeline,
+                      "there are more than %u threads and queues; the rest share the last line",
+                      MAX_LINES);
+    } else {
+        *map_at(&timeline->line_index, line_key(plane, id)) = timeline->lines.count;
+        vec_push(&timeline->lines, {plane, id, timeline_name(timeline, text_of(name))});
+    }
+    return (uint32_t)timeline->lines.count - 1;
+}
+
+uint32_t timeline_thread(struct timeline *timeline, uint32_t tid)
+{
+    const uint64_t *known = map_find(&timeline->line_index, line_key(HOST_PLANE, tid));
+    if (known)
+        return (uint32_t)*known;
+    char name[24];
+    snprintf(name, sizeof(name), "thread/%u", tid);
+    return timeline_line(timeline, HOST_PLANE, tid, name);
+}
+
+struct event_stat stat_integer(struct timeline *timeline, const char *key, int64_t value)
+{
+    return (struct event_stat){fixed_name(timeline, key), STAT_INTEGER, .integer = value};
+}
+
+struct event_stat stat_natural(struct timeline *timeline, const char *key, uint64_t value)
+{
+    return (struct event_stat){fixed_name(timeline, key), STAT_NATURAL, .natural = value};
+}
+
+struct event_stat stat_real(struct timeline *timeline, const char *key, double value)
+{
+    return (struct event_stat){fixed_name(timeline, key), STAT_REAL, .real = value};
+}
+
+struct event_stat stat_text(struct timeline *timeline, const char *key, struct text value)
+{
+    return (struct event_stat){fixed_name(timeline, key), STAT_TEXT,
+                               .text = timeline_name(timeline, value)};
+}
+
+void timeline_start_call(struct timeline *timeline, struct event *event, const struct call *call,
+                         uint32_t name)
+{
+    event_start(event, timeline_thread(timeline, call->record->tid), name, call_interval(call));
+    if (call->record->flags & XB_TRUNCATED)
+        event_add(event, stat_integer(timeline, "truncated", 1));
+    if (call->record->flags & XB_UNWOUND)
+        event_add(event, stat_integer(timeline, "unwound", 1));
+    if (call->record->flags & XB_UNFINISHED)
+        event_add(event, stat_integer(timeline, "unfinished", 1));
+}
+
+static struct op_stack *ops_running(struct timeline *timeline, uint32_t line, uint64_t time)
+{
+    struct op_stack *stack = vec_at(&timeline->op_stacks, line);
+    while (stack->ops.count && vec_last(&stack->ops)->end < time)
+        stack->ops.count--;
+    return stack;
+}
+
+uint32_t timeline_op_at(struct timeline *timeline, uint32_t tid, uint64_t time)
+{
+    const struct op_stack *stack = ops_running(timeline, timeline_thread(timeline, tid), time);
+    return stack->ops.count ? vec_last(&stack->ops)->name : 0;
+}
+
+static bool cut_to_window(struct timeline *timeline, struct event *event)
+{
+    struct interval window = timeline->window;
+    if (event->when.start >= window.start && event->when.end <= window.end)
+        return true;
+    if (event->when.end <= window.start || event->when.start >= window.end)
+        return false;
+    event->when =
+        (struct interval){MAX(event->when.start, window.start), MIN(event->when.end, window.end)};
+    event_add(event, stat_integer(timeline, "clipped", 1));
+    return true;
+}
+
+bool timeline_add(struct timeline *timeline, struct event *event)
+{
+    event->when.end = MAX(event->when.start, event->when.end);
+    if (map_find(&timeline->op_types, event->name)) {
+        struct op_stack *stack = ops_running(timeline, event->line, event->when.start);
+        if (stack->ops.count < MAX_OP_DEPTH)
+            vec_push(&stack->ops, {event->when.end, event->name});
+    }
+    if (!cut_to_window(timeline, event))
+        return false;
+
+    /* XProf's own grouping cannot link threads without the job's help, so we group by time. */
+    size_t step = event->step == STEP_BY_TIME ? steps_number_at(&timeline->steps, event->when.start)
+                                              : event->step;
+    if (step && step <= timeline->steps.all.count) {
+        struct interval whole = timeline->steps.all.items[step - 1];
+        if (whole.start >= timeline->window.start && whole.end <= timeline->window.end)
+            event_add(event, (struct event_stat){timeline->group_key, STAT_INTEGER,
+                                                 .integer = (int64_t)step});
+    }
+
+    timeline->size_bound += EVENT_BYTES_BOUND + event->stat_count * STAT_BYTES_BOUND;
+    if (timeline->size_bound > MAX_EVENT_BYTES) {
+        timeline->dropped_events++;
+        return false;
+    }
+    struct sort_key key = {event->when.start, ~event->when.end,
+                           timeline->lines.items[event->line].plane << LINE_BITS | event->line};
+    memcpy(sorter_add(timeline->events, key, event_size(event)), event, event_size(event));
+    timeline->event_count++;
+    return true;
+}
+
+void timeline_warn(struct timeline *timeline, const char *format, ...)
+{
+    AUTO_FREE char *text = FORMATTED(format);
+    if (strings_contain(&timeline->warnings, text))
+        return;
+    say("warning: %s", text);
+    vec_push(&timeline->warnings, TAKE(text));
+}

@@ -1,0 +1,83 @@
+/* One process's profile: planes of lines of events. Events may be added in any order and number,
+ * and come back sorted, in bounded memory. */
+#pragma once
+
+#include "base/sorter.h"
+#include "timeline/event.h"
+#include "timeline/steps.h"
+
+#define HOST_PLANE 0
+#define HOST_PLANE_NAME "/host:CPU"
+
+struct plane {
+    int64_t id; /* XProf merges device planes whose ids are equal */
+    uint32_t name;
+    VEC(struct event_stat) stats;
+};
+
+struct line {
+    uint32_t plane;
+    int64_t id; /* XProf merges lines of a plane whose ids are equal in their low 32 bits */
+    uint32_t name;
+};
+
+struct timeline {
+    char *host;
+    uint32_t pid;
+    uint64_t unix_offset;
+    uint64_t origin;        /* time 0 in the profile */
+    struct interval window; /* events are cut to it */
+    struct steps steps;
+
+    struct names names;
+    struct map op_types; /* from the name of each framework op to that of its type */
+    VEC(struct plane) planes;
+    VEC(struct line) lines;
+    string_vec warnings;
+    uint64_t event_count;
+    uint64_t dropped_events; /* for the file's size limit */
+
+    int scratch;
+    struct sorter *events;
+    struct map line_index;
+    VEC(struct op_stack) op_stacks; /* by line */
+    uint64_t size_bound;
+    uint32_t group_key;
+};
+
+/* `scratch` is a folder for temporary files. */
+struct timeline *timeline_create(int scratch);
+void timeline_destroy(struct timeline *timeline);
+DEFINE_AUTO(timeline)
+
+/* Interns any bytes. The encoder makes them valid text. */
+uint32_t timeline_name(struct timeline *timeline, struct text text);
+/* Interns "name:Type", the form that XProf's op tables need. */
+uint32_t timeline_op_name(struct timeline *timeline, struct text name, struct text type);
+
+/* These find or create. A line keeps the name that it was first given. */
+uint32_t timeline_plane(struct timeline *timeline, int64_t id, const char *name);
+uint32_t timeline_line(struct timeline *timeline, uint32_t plane, int64_t id, const char *name);
+uint32_t timeline_thread(struct timeline *timeline, uint32_t tid);
+
+struct event_stat stat_integer(struct timeline *timeline, const char *key, int64_t value);
+struct event_stat stat_natural(struct timeline *timeline, const char *key, uint64_t value);
+struct event_stat stat_real(struct timeline *timeline, const char *key, double value);
+struct event_stat stat_text(struct timeline *timeline, const char *key, struct text value);
+
+/* Starts an event on the call's thread, with the stats that say if its end is not a return. */
+void timeline_start_call(struct timeline *timeline, struct event *event, const struct call *call,
+                         uint32_t name);
+/* Cuts the event to the window and gives it its step's `group_id`. False if it lies outside. */
+bool timeline_add(struct timeline *timeline, struct event *event);
+
+/* The name of the innermost framework op that was added on this thread and holds `time`, or 0.
+ * Good for the start of the call that is being interpreted. */
+uint32_t timeline_op_at(struct timeline *timeline, uint32_t tid, uint64_t time);
+
+/* Goes to stderr and into the profile, once. */
+PRINTF(2) void timeline_warn(struct timeline *timeline, const char *format, ...);
+
+/* The sort group of a line's events, and back. */
+#define LINE_BITS 22
+#define GROUP_PLANE(group) ((group) >> LINE_BITS)
