@@ -113,9 +113,9 @@ class TensorFlowJob(Job):
         """Builds and warms up. `scenario` is MODULE.FUNCTION, for jobs/tf_MODULE.py."""
         assert self.ask(json.dumps([scenario, parameters])) == "prepared"
 
-    def run(self):
+    def run(self, **parameters):
         """Runs what was prepared, and gives the job's own measurements."""
-        return json.loads(self.ask("run"))
+        return json.loads(self.ask(json.dumps(["run", parameters])))
 
 
 class Tracer(Process):

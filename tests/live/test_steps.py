@@ -11,14 +11,10 @@ from xspace import Space, rows, xprof_tools
 PAUSE = 0.03
 
 
-def mean_ms(result):
-    return statistics.mean(result["step_times"]) * 1000
-
-
 @pytest.mark.parametrize(
     ("version", "scenario", "parameters", "level", "rule"),
     [
-        ("tf-new", "train.fit", {}, 2, "multi_step_on_iterator"),
+        ("tf-new", "train.fit", {}, 2, "computes gradients"),
         ("tf-new", "train.fit", {"validation": 60}, 1, "traces training before validation"),
         ("tf-old", "train.fit", {}, 2, "train_function"),
         ("tf-new", "train.loop", {}, 2, "train_step"),
@@ -35,10 +31,14 @@ def test_steps_match_the_jobs_clock(tensorflow, logdir, version, scenario, param
     path = only_profile(logdir)
     overview, inputs = xprof_tools(path, "overview_page", "input_pipeline_analyzer")
     assert rule in tracer.summary
-    assert len(Space(path).steps()) == len(rows(inputs[1])) == len(result["step_times"])
+    assert len(Space(path).steps()) == len(result["step_times"])
+    # XProf leaves out the first and the last step of any profile that has more than five.
+    assert len(rows(inputs[1])) == len(result["step_times"]) - 2
     assert len(Space(path).named("validation")) == 2
-    assert float(overview[1]["p"]["steptime_ms_average"]) == pytest.approx(mean_ms(result), 0.05)
-    assert report(path)["step_mean_ns"] / 1e6 == pytest.approx(mean_ms(result), 0.05)
+    times = result["step_times"]
+    shown = float(overview[1]["p"]["steptime_ms_average"])
+    assert shown == pytest.approx(statistics.mean(times[1:-1]) * 1e3, 0.05)
+    assert report(path)["step_mean_ns"] == pytest.approx(statistics.mean(times) * 1e9, 0.05)
 
 
 def test_a_slow_pipeline_shows_as_input_bound(tensorflow, logdir):
@@ -48,9 +48,11 @@ def test_a_slow_pipeline_shows_as_input_bound(tensorflow, logdir):
         job.run()
     path = only_profile(logdir)
     inputs = xprof_tools(path, "input_pipeline_analyzer")
-    assert "HIGHLY input-bound" in inputs[0]["p"]["input_conclusion"]
+    assert "HIGHLY input-bound" in inputs[1]["p"]["input_conclusion"]
     steps = rows(inputs[1])
-    share = sum(step["infeedTimeMs"] for step in steps) / float(inputs[1]["p"]["steptime_ms_average"])
+    share = sum(step["infeedTimeMs"] for step in steps) / float(
+        inputs[1]["p"]["steptime_ms_average"]
+    )
     assert report(path)["input_share"] == pytest.approx(share / len(steps), abs=0.02)
     assert report(path)["input_share"] > 0.6
 
@@ -63,7 +65,7 @@ def test_a_range_of_steps_ends_the_capture(tensorflow, logdir):
     tracer.finish()
     space = Space(only_profile(logdir))
     assert [step.stats["step_num"] for step in space.steps()] == list(range(5, 13))
-    assert set(space.op_counts().values()) == {8}
+    assert set(space.op_counts().values()) == {8, 16}  # two functions have an identity_retval
 
 
 def test_the_last_step_of_a_job_that_goes_idle_ends_the_capture(tensorflow, logdir):
@@ -78,10 +80,10 @@ def test_the_last_step_of_a_job_that_goes_idle_ends_the_capture(tensorflow, logd
 def test_a_marker_overrides_the_rule(tensorflow, tmp_path):
     job = tensorflow()
     job.prepare("train.fit", batches=10, validation=4)
-    with trace(job, tmp_path / "a", "--step-marker", "^__inference_multi_step") as tracer:
+    with trace(job, tmp_path / "a", "--step-marker", "^__inference_.*step") as tracer:
         job.run()
     assert report(tmp_path / "a")["step_count"] == 2 * (10 + 4)
-    assert "each event that matches '^__inference_multi_step'" in tracer.summary
+    assert "each event that matches '^__inference_.*step'" in tracer.summary
     with trace(job, tmp_path / "b", "--step-marker", "no such thing") as tracer:
         job.run()
     assert "no event that finished matches 'no such thing'" in tracer.summary

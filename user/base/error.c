@@ -33,20 +33,18 @@ struct error *error_system(int errnum, const char *format, ...)
     return error;
 }
 
-struct error *error_remedy(struct error *error, const char *format, ...)
+struct error *error_set_remedy(struct error *error, const char *format, ...)
 {
-    if (error && !error->remedy)
+    if (!error->remedy)
         error->remedy = FORMATTED(format);
     return error;
 }
 
-struct error *error_context(struct error *error, const char *format, ...)
+struct error *error_add_context(struct error *error, const char *format, ...)
 {
-    if (error) {
-        AUTO_FREE char *context = FORMATTED(format);
-        AUTO_FREE char *cause = error->message;
-        error->message = xformat("%s: %s", context, cause);
-    }
+    AUTO_FREE char *context = FORMATTED(format);
+    AUTO_FREE char *cause = error->message;
+    error->message = xformat("%s: %s", context, cause);
     return error;
 }
 

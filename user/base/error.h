@@ -32,8 +32,22 @@ RETURNS_MEMORY PRINTF(1) struct error *error_usage(const char *format, ...);
 RETURNS_MEMORY PRINTF(2) struct error *error_system(int errnum, const char *format, ...);
 
 /* These two pass NULL through, so they can wrap a call. The first remedy given stays. */
-PRINTF(2) FALLIBLE error_remedy(struct error *error, const char *format, ...);
-PRINTF(2) FALLIBLE error_context(struct error *error, const char *format, ...);
+#define error_remedy(error, ...) AMENDED(error_set_remedy, error, __VA_ARGS__)
+#define error_context(error, ...) AMENDED(error_add_context, error, __VA_ARGS__)
+
+#define AMENDED(amend, failure, ...)                                                               \
+    AMENDED_AS(JOIN(amended_, __COUNTER__), amend, failure, __VA_ARGS__)
+#define AMENDED_AS(name, amend, failure, ...)                                                      \
+    ({                                                                                             \
+        struct error *(name) = (failure);                                                          \
+        (name) ? amend(name, __VA_ARGS__) : NULL;                                                  \
+    })
+#define JOIN(a, b) JOIN_NOW(a, b)
+#define JOIN_NOW(a, b) a##b
+RETURNS_MEMORY PRINTF(2) struct error *error_set_remedy(struct error *error, const char *format,
+                                                        ...);
+RETURNS_MEMORY PRINTF(2) struct error *error_add_context(struct error *error, const char *format,
+                                                         ...);
 
 RETURNS_MEMORY char *error_text(const struct error *error);
 /* Prints and destroys the error, if there is one, and gives the exit status. */

@@ -71,5 +71,5 @@ void table_text(struct table *table, struct text text);
 
 static inline size_t table_rows(const struct table *table)
 {
-    return table->cells.count / table->column_count;
+    return table->column_count ? table->cells.count / table->column_count : 0;
 }

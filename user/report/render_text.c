@@ -95,7 +95,7 @@ static void print_table(FILE *out, const struct table *table, size_t limit)
 {
     size_t columns = table->column_count;
     size_t rows = table->whole ? table_rows(table) : MIN(limit, table_rows(table));
-    if (!rows || !table->title)
+    if (!rows || !columns || !table->title)
         return;
     CLEANUP(strings_free) string_vec texts = {0};
     AUTO_FREE size_t *widths = xcalloc(columns, sizeof(*widths));

@@ -57,7 +57,7 @@ static struct error *print_csv(FILE *out, const profile_vec *profiles, const str
     if (found)
         return NULL;
     AUTO_FREE char *keys = xstrdup("");
-    vec_each(table, &(profiles->count ? &profiles->items[0]->document : run)->tables) {
+    vec_each(table, &(profiles->items ? &profiles->items[0]->document : run)->tables) {
         AUTO_FREE char *earlier = keys;
         keys = xformat("%s%s%s", earlier, *earlier ? ", " : "", (*table)->key);
     }

@@ -15,7 +15,7 @@ struct report_options {
 /* To add a format, define one and write REGISTER(report_format, its_name). */
 struct report_format {
     const char *name;
-    FALLIBLE (*print)
+    FALLIBLE(*print)
     (FILE *out, const profile_vec *profiles, const struct document *run,
      const struct report_options *options);
 };

@@ -74,7 +74,7 @@ void recorder_drain(struct recorder *recorder)
 {
     uint64_t before = clock_now();
     capture_drain(recorder->capture, recorder_take, recorder);
-    for (uint16_t id = SELF_SOURCE + 1; id < recorder->sources.count; id++) {
+    for (size_t id = SELF_SOURCE + 1; id < recorder->sources.count; id++) {
         struct live_source *source = &recorder->sources.items[id];
         uint64_t lost =
             __atomic_load_n(&capture_recipe(recorder->capture, id)->lost, __ATOMIC_RELAXED) -

@@ -21,7 +21,7 @@ struct settings {
     struct range steps;
     const char *step_marker;
 
-    unsigned host_level, device_level;
+    unsigned host_level, device_level, python_level;
     VEC(struct user_probe) probes;
 
     uint64_t ring_size, max_size;

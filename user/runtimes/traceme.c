@@ -61,12 +61,16 @@ void traceme_mark(const struct call *call, struct marks *marks)
         marks_add(marks, MARK_OWN, &(struct call){&span}, 0);
 }
 
-/* TraceMe's op events end just after ours and its iterator events just before, so twins are
- * neighbours among a thread's calls. Ours is held back until the next one is known. */
+/* TraceMe's op events end just after ours and its iterator events just before. So each thread's
+ * latest call of ours is held back, and its latest of TraceMe's is remembered. */
+struct latest {
+    VEC(uint64_t) copy;
+    struct call call; /* `record` is NULL if there is none */
+};
+
 struct thread {
-    struct record_buffer latest;
-    call_describer *describe; /* NULL if the latest is TraceMe's */
-    struct call call;         /* `record` is NULL if there is none */
+    struct latest ours, theirs;
+    call_describer *describe;
 };
 
 static struct thread *thread_of(struct traceme_state *state, uint32_t tid)
@@ -79,36 +83,35 @@ static struct thread *thread_of(struct traceme_state *state, uint32_t tid)
 
 static void release(struct thread *thread, struct sorter *kept)
 {
-    if (thread->call.record && thread->describe)
-        replay_keep(kept, thread->call.record);
-    thread->call.record = NULL;
+    if (thread->ours.call.record)
+        replay_keep(kept, TAKE(thread->ours.call.record));
 }
 
 static bool are_twins(const struct call *ours, call_describer *describe, const struct call *theirs)
 {
     char buffer[CALL_NAME_SIZE];
-    bool together = ours->record->start < theirs->record->end + TWIN_TOLERANCE &&
-                    theirs->record->start < ours->record->end + TWIN_TOLERANCE;
-    return together && text_equal(describe(ours, buffer), traceme_name(theirs));
+    return ours->record && theirs->record &&
+           ours->record->start < theirs->record->end + TWIN_TOLERANCE &&
+           theirs->record->start < ours->record->end + TWIN_TOLERANCE &&
+           text_equal(describe(ours, buffer), traceme_name(theirs));
 }
 
-static void remember(struct thread *thread, const struct call *call, call_describer *describe)
+static void remember(struct latest *latest, const struct call *call)
 {
-    thread->call = *call;
-    thread->call.record = record_copy(&thread->latest, call->record);
-    thread->describe = describe;
+    latest->call = *call;
+    vec_reserve(&latest->copy, call->record->size / sizeof(uint64_t));
+    latest->call.record = memcpy(latest->copy.items, call->record, call->record->size);
 }
 
 void traceme_gather_twin(struct traceme_state *state, const struct call *call,
                          call_describer *describe, struct sorter *kept)
 {
     struct thread *thread = thread_of(state, call->record->tid);
-    if (thread->call.record && !thread->describe && are_twins(call, describe, &thread->call)) {
-        thread->call.record = NULL;
-        return;
-    }
     release(thread, kept);
-    remember(thread, call, describe);
+    thread->describe = describe;
+    if (!are_twins(call, describe, &thread->theirs.call))
+        remember(&thread->ours, call);
+    thread->theirs.call.record = NULL;
 }
 
 static uint64_t our_time(uint64_t theirs, uint64_t shift)
@@ -121,14 +124,11 @@ static void keep_whole(struct traceme_state *state, struct call call, struct rec
 {
     call.record = &buffer->record;
     struct thread *thread = thread_of(state, call.record->tid);
-    bool twin = thread->call.record && thread->describe &&
-                are_twins(&thread->call, thread->describe, &call);
-    if (twin)
-        thread->call.record = NULL;
-    release(thread, kept);
     replay_keep(kept, call.record);
-    if (!twin)
-        remember(thread, &call, NULL);
+    if (are_twins(&thread->ours.call, thread->describe, &call))
+        thread->ours.call.record = NULL;
+    else
+        remember(&thread->theirs, &call);
 }
 
 void traceme_gather(struct traceme_state *state, const struct call *call,
@@ -237,8 +237,12 @@ void traceme_interpret(const struct call *call, struct timeline *timeline)
 
 void traceme_state_free(struct traceme_state *state)
 {
-    map_each(entry, &state->threads)
-        free((void *)entry->value);
+    map_each(entry, &state->threads) {
+        struct thread *thread = (struct thread *)entry->value;
+        vec_free(&thread->ours.copy);
+        vec_free(&thread->theirs.copy);
+        free(thread);
+    }
     map_each(entry, &state->activities)
         free((void *)entry->value);
     map_free(&state->threads);

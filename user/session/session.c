@@ -147,6 +147,8 @@ static void detach(struct session *session)
     if (!recorder->capture)
         return;
     uint64_t ended = clock_now();
+    if (session->settings->duration)
+        ended = MIN(ended, recorder->began + session->settings->duration);
     capture_stop(recorder->capture);
     command_release(&session->command, recorder->capture);
     if (recorder->began) {

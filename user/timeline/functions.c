@@ -23,7 +23,8 @@ static bool is_named_evaluation(const struct function *function)
 /* Keras 3 gives its training and its validation function one stem, and traces training first. */
 static bool is_keras(const struct function *function)
 {
-    return text_ends(function->stem, "_step_on_iterator");
+    return text_ends(function->stem, "_step_on_iterator") ||
+           text_ends(function->stem, "_step_on_data");
 }
 
 static bool traced_earlier(const struct function *a, const struct function *b)

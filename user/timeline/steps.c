@@ -52,6 +52,7 @@ static void steps_from_calls(const struct marks *marks, const struct functions *
 {
     struct builder builder = {steps};
     bool evaluating = false;
+    uint64_t fetched = 0; /* when the loop began to fetch the batch for its next call */
     uint64_t busy_until =
         0; /* an input pipeline may make iterators and call functions of its own */
     vec_each(mark, &marks->all) {
@@ -60,16 +61,23 @@ static void steps_from_calls(const struct marks *marks, const struct functions *
         bool outermost = mark->when.start >= busy_until;
         if (mark->kind == MARK_CALL || mark->kind == MARK_FETCH)
             busy_until = MAX(busy_until, mark->when.end);
+        struct mark batch = *mark;
+        if (role != FUNCTION_OTHER && fetched)
+            batch.when.start = fetched;
+        if (outermost && mark->kind == MARK_FETCH && !fetched)
+            fetched = mark->when.start;
+        else if (role != FUNCTION_OTHER || mark->kind == MARK_PASS || mark->kind == MARK_DRAINED)
+            fetched = 0;
         if (role == FUNCTION_STEP) {
-            begin_step(&builder, mark);
+            begin_step(&builder, &batch);
             evaluating = false;
         } else if (outermost && role == FUNCTION_EVALUATION) {
             end_pass(&builder);
             if (!evaluating)
-                vec_push(&steps->evaluations, mark->when);
+                vec_push(&steps->evaluations, batch.when);
             vec_last(&steps->evaluations)->end = mark->when.end;
             evaluating = true;
-        } else if (outermost && mark->kind == MARK_PASS) {
+        } else if (outermost && (mark->kind == MARK_PASS || mark->kind == MARK_DRAINED)) {
             end_pass(&builder);
             evaluating = false;
         }
@@ -95,6 +103,12 @@ static void passes_free(pass_vec *passes)
     vec_each(pass, passes)
         vec_free(&pass->fetches);
     vec_free(passes);
+}
+
+static struct interval pass_interval(const struct pass *pass)
+{
+    return (struct interval){pass->fetches.items[0].start,
+                             MAX(pass->end, vec_last(&pass->fetches)->end)};
 }
 
 static void find_passes(const struct marks *marks, const struct functions *functions,
@@ -160,8 +174,7 @@ static void steps_from_fetches(const struct marks *marks, const pass_vec *passes
         if (!pass->fetches.count)
             continue;
         if (trains && !pass->trains) {
-            vec_push(&steps->evaluations,
-                     {pass->fetches.items[0].start, MAX(pass->end, vec_last(&pass->fetches)->end)});
+            vec_push(&steps->evaluations, pass_interval(pass));
             continue;
         }
         vec_each(fetch, &pass->fetches) {
@@ -176,16 +189,33 @@ static void steps_from_fetches(const struct marks *marks, const pass_vec *passes
                           trains ? ", in passes that compute gradients" : "");
 }
 
+/* A pass without a step is validation, whatever its function is called. */
+static void add_stepless_passes(const pass_vec *passes, struct steps *steps)
+{
+    vec_each(pass, passes) {
+        if (pass->step_calls || pass->fetches.count < 2)
+            continue;
+        struct interval whole = pass_interval(pass);
+        bool known = steps_number_at(steps, whole.start);
+        vec_each(evaluation, &steps->evaluations)
+            known |= interval_overlap(*evaluation, whole) > 0;
+        if (!known)
+            vec_push(&steps->evaluations, whole);
+    }
+}
+
 static void infer(const struct marks *marks, struct steps *steps)
 {
     CLEANUP(functions_free) struct functions functions = {0};
     CLEANUP(passes_free) pass_vec passes = {0};
     functions_classify(marks, &functions);
     find_passes(marks, &functions, &passes);
-    if (fetches_are_better(&passes, &functions))
+    if (fetches_are_better(&passes, &functions)) {
         steps_from_fetches(marks, &passes, steps);
-    else if (functions.step)
+    } else if (functions.step) {
         steps_from_calls(marks, &functions, steps);
+        add_stepless_passes(&passes, steps);
+    }
 
     /* The job's own markers are seen only while its profiler is on, which may be a short while. */
     CLEANUP(steps_free) struct steps own = {.rule = xstrdup("the job's own step markers")};

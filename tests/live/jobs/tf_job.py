@@ -16,11 +16,12 @@ importlib.import_module("tensorflow")
 answers = sys.stdout
 sys.stdout = sys.stderr
 print("ready", file=answers, flush=True)
+work = None
 for line in sys.stdin:
-    if line.strip() == "run":
-        print(json.dumps(work()), file=answers, flush=True)  # noqa: F821
-        continue
     scenario, parameters = json.loads(line)
+    if scenario == "run":
+        print(json.dumps(work(**parameters)), file=answers, flush=True)
+        continue
     module, function = scenario.split(".")
     work = None
     gc.collect()

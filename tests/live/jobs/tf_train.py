@@ -1,5 +1,6 @@
 """Ordinary ways to train a small model. See tf_job.py."""
 
+import ctypes
 import tempfile
 import time
 
@@ -121,7 +122,14 @@ def loop(batches=20, epochs=2, validation=6, pause=0.0, compiled=True, width=256
     return work
 
 
-def graph(steps=20, width=256, depth=2, batch=64, native_logdir=None, native_level=3):
+def start_native_profiler(logdir, level):
+    tf.profiler.experimental.start(logdir, tf.profiler.experimental.ProfilerOptions(level, 0, 0))
+    # TensorFlow 2.21 drops the options ("host_tracer_level expects an i value") and uses level 2.
+    framework = ctypes.CDLL(f"{tf.sysconfig.get_lib()}/libtensorflow_framework.so.2")
+    ctypes.c_int.in_dll(framework, "_ZN3tsl8profiler8internal13g_trace_levelE").value = level
+
+
+def graph(steps=20, width=256, depth=2, batch=64):
     """Steps that run the same ops each time, under TensorFlow's own profiler or not."""
     step = make_step(make_model(width, depth))
     options = tf.data.Options()
@@ -132,10 +140,9 @@ def graph(steps=20, width=256, depth=2, batch=64, native_logdir=None, native_lev
     for _ in range(3):
         train()
 
-    def work():
+    def work(native_logdir=None, native_level=3):
         if native_logdir:
-            levels = tf.profiler.experimental.ProfilerOptions(native_level, 0, 0)
-            tf.profiler.experimental.start(native_logdir, levels)
+            start_native_profiler(native_logdir, native_level)
         times = [time.perf_counter()]
         for number in range(steps):
             with tf.profiler.experimental.Trace("train", step_num=number, _r=1):

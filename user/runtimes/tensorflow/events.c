@@ -82,8 +82,9 @@ static void add_op(struct state *state, const struct call *call, struct timeline
     timeline_start_call(timeline, &event, call, timeline_op_name(timeline, name, type));
     if (call->kind == TF_ASYNC_OP)
         event_add(&event, stat_integer(timeline, "starts_async", 1));
+    /* The kernel's type may have a prefix, as _MklMatMul has. */
     if (call->record->start < state->eager_end &&
-        text_equal(type, names_text(&timeline->names, state->eager_type)))
+        text_ends(type, names_text(&timeline->names, state->eager_type).data))
         event_add(&event, stat_integer(timeline, "is_eager", 1));
     if (timeline_add(timeline, &event))
         state->unnamed += !named;
