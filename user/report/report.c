@@ -99,7 +99,7 @@ struct error *report_read(const string_vec *files, profile_vec *profiles)
 
 struct error *report_print(FILE *out, const string_vec *files, const struct report_options *options)
 {
-    const struct report_format *format;
+    const struct report_format *format = &text;
     CLEANUP(profiles_free) profile_vec profiles = {0};
     CLEANUP(document_free) struct document run = {0};
     TRY(report_format_named(options->format, &format));
