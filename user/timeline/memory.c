@@ -1,0 +1,176 @@
+#include "timeline/memory.h"
+
+#define COUNTERS_LINE ((3 << 22) + 'm')
+#define MAX_POOLS 256
+#define MAX_ARRIVING 1024
+#define MAX_BYTES (1ULL << 56) /* beyond any address space, and sums stay positive */
+
+struct pool {
+    char *name;
+    struct map sizes; /* by address */
+    uint64_t in_use, peak, capacity;
+    bool shown;
+};
+
+struct change {
+    uint64_t time, address, bytes, requested;
+    uint32_t tid, op, region;
+};
+
+/* An allocation whose call has not yet returned. Until it has, another thread may still free the
+ * very block that it will get. */
+struct arrival {
+    size_t pool;
+    struct change change;
+};
+
+static struct pool *pool_named(struct memory *memory, const char *name)
+{
+    vec_each(pool, &memory->pools)
+        if (strcmp(pool->name, name) == 0)
+            return pool;
+    if (memory->pools.count >= MAX_POOLS && strcmp(name, "other allocators") != 0)
+        return pool_named(memory, "other allocators");
+    return vec_push(&memory->pools, {xstrdup(name)});
+}
+
+static void add_counter(struct timeline *timeline, const struct pool *pool, uint64_t time)
+{
+    AUTO_FREE char *name = xformat("Memory of %s", pool->name);
+    struct event event;
+    event_start(&event, timeline_line(timeline, HOST_PLANE, COUNTERS_LINE, "_counters_"),
+                timeline_name(timeline, text_of(name)), (struct interval){time, time});
+    event.step = NO_STEP;
+    event_add(&event, stat_integer(timeline, "bytes", (int64_t)pool->in_use));
+    timeline_add(timeline, &event);
+}
+
+static void add_event(struct timeline *timeline, struct pool *pool, const char *name,
+                      const struct change *change)
+{
+    pool->peak = MAX(pool->peak, pool->in_use);
+    if (change->time < timeline->window.start || change->time > timeline->window.end)
+        return;
+    uint64_t available = pool->capacity - MIN(pool->capacity, pool->in_use);
+    struct event event;
+    event_start(&event, timeline_thread(timeline, change->tid),
+                timeline_name(timeline, text_of(name)),
+                (struct interval){change->time, change->time});
+    event_add(&event, stat_text(timeline, "allocator_name", text_of(pool->name)));
+    event_add(&event, stat_integer(timeline, "bytes_reserved", 0));
+    event_add(&event, stat_integer(timeline, "bytes_allocated", (int64_t)pool->in_use));
+    event_add(&event, stat_integer(timeline, "bytes_available", (int64_t)available));
+    event_add(&event, stat_integer(timeline, "peak_bytes_in_use", (int64_t)pool->peak));
+    event_add(&event, stat_integer(timeline, "requested_bytes", (int64_t)change->requested));
+    event_add(&event, stat_integer(timeline, "allocation_bytes", (int64_t)change->bytes));
+    event_add(&event, stat_integer(timeline, "addr", (int64_t)change->address));
+    if (change->op)
+        event_add(&event, stat_text(timeline, "tf_op", names_text(&timeline->names, change->op)));
+    if (change->region)
+        event_add(&event,
+                  stat_text(timeline, "region_type", names_text(&timeline->names, change->region)));
+    pool->shown |= timeline_add(timeline, &event);
+    add_counter(timeline, pool, change->time);
+}
+
+static void arrive(struct memory *memory, struct timeline *timeline, const struct arrival *arrival)
+{
+    struct pool *pool = &memory->pools.items[arrival->pool];
+    /* If the address is taken, the record of its free was lost. */
+    uint64_t *size = map_at(&pool->sizes, arrival->change.address);
+    pool->in_use += arrival->change.bytes - *size;
+    *size = arrival->change.bytes;
+    add_event(timeline, pool, "MemoryAllocation", &arrival->change);
+}
+
+static int by_time_descending(const void *a, const void *b)
+{
+    return ORDER(((const struct arrival *)b)->change.time,
+                 ((const struct arrival *)a)->change.time);
+}
+
+static void advance(struct memory *memory, struct timeline *timeline, uint64_t now)
+{
+    vec_sort(&memory->arriving, by_time_descending);
+    while (memory->arriving.count && (vec_last(&memory->arriving)->change.time <= now ||
+                                      memory->arriving.count >= MAX_ARRIVING))
+        arrive(memory, timeline, &memory->arriving.items[--memory->arriving.count]);
+}
+
+void memory_allocate(struct memory *memory, struct timeline *timeline, const struct call *call,
+                     struct allocation allocation)
+{
+    const struct xb_record *record = call->record;
+    advance(memory, timeline, record->start);
+    if (!allocation.address || !allocation.bytes || allocation.bytes > MAX_BYTES)
+        return;
+    const struct pool *pool = pool_named(memory, allocation.allocator);
+    struct change change = {
+        .time = record->end,
+        .address = allocation.address,
+        .bytes = allocation.bytes,
+        .requested = allocation.requested ? allocation.requested : allocation.bytes,
+        .tid = record->tid,
+        .op = timeline_op_at(timeline, record->tid, record->start),
+        .region = allocation.region ? timeline_name(timeline, text_of(allocation.region)) : 0,
+    };
+    vec_push(&memory->arriving, {(size_t)(pool - memory->pools.items), change});
+}
+
+uint64_t memory_release(struct memory *memory, struct timeline *timeline, const struct call *call,
+                        const char *allocator, uint64_t address)
+{
+    const struct xb_record *record = call->record;
+    advance(memory, timeline, record->start);
+    const struct pool *wanted = allocator ? pool_named(memory, allocator) : NULL;
+    vec_each(pool, &memory->pools) {
+        const uint64_t *size = map_find(&pool->sizes, address);
+        if (!size || (wanted && pool != wanted))
+            continue;
+        struct change change = {record->start, address, *size, *size, record->tid};
+        pool->in_use -= change.bytes;
+        map_remove(&pool->sizes, address);
+        add_event(timeline, pool, "MemoryDeallocation", &change);
+        return change.bytes;
+    }
+    memory->unseen_frees += address != 0;
+    return 0;
+}
+
+void memory_set_capacity(struct memory *memory, const char *allocator, uint64_t bytes)
+{
+    pool_named(memory, allocator)->capacity = MIN(bytes, MAX_BYTES);
+}
+
+void memory_finish(struct memory *memory, struct timeline *timeline)
+{
+    advance(memory, timeline, FOREVER);
+    if (memory->from_birth && !memory->unseen_frees)
+        return;
+    AUTO_FREE char *names = NULL;
+    vec_each(pool, &memory->pools) {
+        AUTO_FREE char *earlier = pool->shown ? names : NULL;
+        if (pool->shown)
+            names = xformat("%s%s%s", earlier ? earlier : "", earlier ? ", " : "", pool->name);
+    }
+    if (!names)
+        return;
+    AUTO_FREE char *frees = memory->unseen_frees ? xformat(", nor were %s free%s of it",
+                                                           format_count(memory->unseen_frees).text,
+                                                           plural(memory->unseen_frees))
+                                                 : xstrdup("");
+    timeline_warn(timeline,
+                  "the memory profile of %s starts from zero: what was allocated before the attach "
+                  "was not counted%s (start the job with -- COMMAND to see all of it)",
+                  names, frees);
+}
+
+void memory_free(struct memory *memory)
+{
+    vec_each(pool, &memory->pools) {
+        free(pool->name);
+        map_free(&pool->sizes);
+    }
+    vec_free(&memory->pools);
+    vec_free(&memory->arriving);
+}

@@ -1,0 +1,36 @@
+/* Allocations and frees, as the events that XProf's memory profile is made from.
+ *
+ * XProf adds nothing up, so each event carries its allocator's running totals. Report calls from
+ * `interpret`, whether or not they lie in the window, and only those that succeeded. */
+#pragma once
+
+#include "timeline/timeline.h"
+
+struct allocation {
+    const char *allocator; /* such as "Level Zero device 0"; each has a profile of its own */
+    uint64_t address, bytes;
+    uint64_t requested; /* if the job asked for less than `bytes`; otherwise 0 */
+    const char *region; /* such as "shared"; may be NULL */
+};
+
+/* All zeroes is an empty one, so it can lie in an interpreter's state. */
+struct memory {
+    VEC(struct pool) pools;
+    VEC(struct arrival) arriving;
+    uint64_t unseen_frees;
+    bool from_birth; /* set it if the allocators were seen being made, so nothing preceded us */
+};
+
+/* Takes effect when the call returns, and is charged to the op that runs on its thread. */
+void memory_allocate(struct memory *memory, struct timeline *timeline, const struct call *call,
+                     struct allocation allocation);
+/* Takes effect when the call begins. With a NULL `allocator`, whichever holds the address frees it.
+ * Gives the size, or 0 if the allocation was not seen. */
+uint64_t memory_release(struct memory *memory, struct timeline *timeline, const struct call *call,
+                        const char *allocator, uint64_t address);
+/* Where it is known. Otherwise XProf shows the peak as the capacity. */
+void memory_set_capacity(struct memory *memory, const char *allocator, uint64_t bytes);
+
+/* From `finish`. Warns that what was allocated before the attach is not counted. */
+void memory_finish(struct memory *memory, struct timeline *timeline);
+void memory_free(struct memory *memory);
