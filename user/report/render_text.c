@@ -111,8 +111,8 @@ static void print_table(FILE *out, const struct table *table, size_t limit)
     if (rows < table_rows(table))
         fprintf(out, " (top %zu of %zu)", rows, table_rows(table));
     fputc('\n', out);
-    for (size_t row = 0; row <= rows; row++)
-        print_row(out, table, texts.items + row * columns, widths);
+    for (size_t first = 0; first < texts.count; first += columns)
+        print_row(out, table, texts.items + first, widths);
 }
 
 void render_text(FILE *out, const struct document *document, size_t rows, bool warnings)
