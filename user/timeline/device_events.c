@@ -1,0 +1,237 @@
+/* Turns held work into the events of a device's plane. */
+#include <stdio.h>
+
+#include "timeline/device_queue.h"
+
+#define NAMES_IN_A_BATCH 3
+#define DETAILS_SIZE 96
+
+struct writer {
+    struct devices *devices;
+    struct timeline *timeline;
+    struct device_queue *queue;
+};
+
+/* Neighbours on a queue of which only the time of all together is known. */
+struct batch {
+    const struct held_work *first, *last;
+    struct interval when;
+    const char *timing;
+    bool counted; /* in XProf's tables */
+    bool placed;  /* only its length was measured */
+};
+
+static uint32_t line_of(const struct writer *writer)
+{
+    struct device_queue *queue = writer->queue;
+    if (!queue->has_line) {
+        AUTO_FREE char *name = xformat("/device:GPU:%u", queue->device);
+        uint32_t plane = timeline_plane(writer->timeline, queue->device, name);
+        /* Two runtimes may share a plane, so the id is one that no line has yet. */
+        queue->line = timeline_line(writer->timeline, plane,
+                                    (int64_t)writer->timeline->lines.count + 1, queue->name);
+        queue->has_line = true;
+    }
+    return queue->line;
+}
+
+static uint32_t name_of(struct timeline *timeline, const struct device_work *work)
+{
+    if (work->kind == WORK_COPY)
+        return timeline_name(timeline, text_of(copy_name(work->direction)));
+    return work->kind == WORK_FILL ? timeline_name(timeline, text_of("Memset")) : work->name;
+}
+
+/* In the form of `kernel_details`. Empty if it is unknown. */
+static struct text geometry_of(const struct device_work *work, char buffer[DETAILS_SIZE])
+{
+    int length = 0;
+    if (work->grid[0])
+        length += snprintf(buffer, DETAILS_SIZE, "grid:%u,%u,%u", work->grid[0], work->grid[1],
+                           work->grid[2]);
+    if (work->block[0])
+        length += snprintf(buffer + length, DETAILS_SIZE - (size_t)length, "%sblock:%u,%u,%u",
+                           length ? " " : "", work->block[0], work->block[1], work->block[2]);
+    return (struct text){buffer, (size_t)length};
+}
+
+static bool is_transfer(const struct device_work *work)
+{
+    return work->kind == WORK_COPY || work->kind == WORK_FILL;
+}
+
+static void start_event(const struct writer *writer, struct event *event, const struct batch *batch,
+                        uint32_t name)
+{
+    struct timeline *timeline = writer->timeline;
+    event_start(event, line_of(writer), name, batch->when);
+    event->step = batch->first->step;
+    event_add(event, stat_text(timeline, "timing", text_of(batch->timing)));
+    if (batch->placed)
+        event_add(event, stat_text(timeline, "placed", text_of("earliest")));
+}
+
+/* XProf's tables add up whatever has `kernel_details` or `tf_op`, so an event whose length is not
+ * to be added says the same under other keys. */
+static void add_op(struct timeline *timeline, struct event *event, uint32_t op, bool counted)
+{
+    if (op)
+        event_add(event, stat_text(timeline, counted ? "tf_op" : "launched_by",
+                                   names_text(&timeline->names, op)));
+}
+
+static void write_work(const struct writer *writer, const struct batch *alone, uint64_t batch_id)
+{
+    struct timeline *timeline = writer->timeline;
+    const struct held_work *held = alone->first;
+    const struct device_work *work = &held->work;
+    struct event event;
+    start_event(writer, &event, alone, name_of(timeline, work));
+    event_add(&event, stat_natural(timeline, "correlation_id", held->correlation));
+    if (held->has_arrow)
+        event_add(&event, stat_flow(timeline, (uint64_t)timeline->pid << 32 | held->correlation,
+                                    FLOW_HEAD));
+    add_op(timeline, &event, work->op, alone->counted);
+    if (batch_id)
+        event_add(&event, stat_integer(timeline, "batch", (int64_t)batch_id));
+    if (work->bytes)
+        event_add(&event, stat_integer(timeline, "bytes", (int64_t)work->bytes));
+    if (work->kind == WORK_OPAQUE)
+        event_add(&event, stat_integer(timeline, "opaque", 1));
+
+    char buffer[DETAILS_SIZE];
+    struct text geometry = geometry_of(work, buffer);
+    if (alone->counted && !is_transfer(work))
+        event_add(&event, stat_text(timeline, "kernel_details",
+                                    geometry.length ? geometry : text_of("geometry:unknown")));
+    else if (geometry.length)
+        event_add(&event, stat_text(timeline, "geometry", geometry));
+    timeline_add(timeline, &event);
+}
+
+/* Such as "batch of 12: add, scale, MemcpyDToH, ...". */
+static uint32_t batch_name(struct timeline *timeline, const struct batch *batch, size_t size)
+{
+    uint32_t seen[NAMES_IN_A_BATCH + 1];
+    size_t count = 0;
+    for (const struct held_work *held = batch->first; held <= batch->last && count < COUNT(seen);
+         held++) {
+        seen[count] = name_of(timeline, &held->work);
+        size_t place = 0;
+        while (seen[place] != seen[count])
+            place++;
+        count += place == count;
+    }
+    AUTO_FREE char *name = xformat("batch of %zu:", size);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *start = TAKE(name);
+        name = xformat("%s%s %.60s", start, i ? "," : "",
+                       i < NAMES_IN_A_BATCH ? names_text(&timeline->names, seen[i]).data : "...");
+    }
+    return timeline_name(timeline, text_of(name));
+}
+
+static uint64_t write_cover(const struct writer *writer, const struct batch *batch)
+{
+    struct timeline *timeline = writer->timeline;
+    size_t size = (size_t)(batch->last - batch->first) + 1;
+    uint32_t op = batch->first->work.op;
+    bool computes = false;
+    for (const struct held_work *held = batch->first; held <= batch->last; held++) {
+        op = held->work.op == op ? op : 0;
+        computes |= !is_transfer(&held->work);
+    }
+    uint64_t id = timeline->event_count + 1;
+    struct event event;
+    start_event(writer, &event, batch, batch_name(timeline, batch, size));
+    event_add(&event, stat_integer(timeline, "batch", (int64_t)id));
+    event_add(&event, stat_integer(timeline, "batch_size", (int64_t)size));
+    add_op(timeline, &event, op, batch->counted);
+    if (batch->counted) /* XProf gives a step only the events that have one */
+        event_add(&event, stat_natural(timeline, "correlation_id",
+                                       MAX(batch->first->correlation, batch->last->correlation)));
+    if (batch->counted && computes)
+        event_add(&event, stat_text(timeline, "kernel_details", text_of("geometry:mixed")));
+    timeline_add(timeline, &event);
+    return id;
+}
+
+static void write_batch(const struct writer *writer, const struct batch *batch, uint64_t *tally)
+{
+    size_t shown = 0;
+    for (const struct held_work *held = batch->first; held <= batch->last; held++)
+        shown += held->shown;
+    *tally += shown;
+    if (!shown)
+        return;
+    if (batch->first == batch->last) {
+        write_work(writer, batch, 0);
+        return;
+    }
+    uint64_t id = write_cover(writer, batch);
+    for (const struct held_work *held = batch->first; held <= batch->last; held++) {
+        uint64_t time = MIN(MAX(held->submitted, batch->when.start), batch->when.end);
+        if (held->shown)
+            write_work(writer, &(struct batch){held, held, {time, time}, batch->timing}, id);
+    }
+}
+
+static bool is_bounded(const struct held_work *held)
+{
+    return !held->when.end && !held->elapsed_group && held->ended_by != FOREVER;
+}
+
+/* Writes the batch that begins with `first`, and gives its last piece. */
+static const struct held_work *write_from(const struct writer *writer,
+                                          const struct held_work *first)
+{
+    struct device_queue *queue = writer->queue;
+    struct devices *devices = writer->devices;
+    const struct held_work *end = vec_last(&queue->held);
+    struct batch batch = {first, first, first->when, "device", true};
+    uint64_t *tally = &devices->timed;
+    if (first->elapsed_group) {
+        while (batch.last < end && batch.last[1].elapsed_group == first->elapsed_group)
+            batch.last++;
+        batch.when.start = MAX(first->submitted, queue->busy_until);
+        batch.when.end = batch.when.start + batch.last->elapsed;
+        batch.placed = true;
+    } else if (is_bounded(first)) {
+        while (batch.last < end && is_bounded(batch.last + 1) &&
+               batch.last[1].ended_by == first->ended_by)
+            batch.last++;
+        batch.when = (struct interval){first->submitted, first->ended_by};
+        batch.timing = "bound";
+        batch.counted = first->submitted >= queue->counted_until;
+        devices->overlapping += !batch.counted && batch.last->shown;
+        tally = &devices->bounded;
+    } else if (!first->when.end) {
+        batch = (struct batch){first, first, {first->submitted, first->submitted}, "none"};
+        tally = &devices->unwaited;
+    }
+    if (tally == &devices->timed)
+        queue->busy_until = MAX(queue->busy_until, batch.when.end);
+    if (batch.counted)
+        queue->counted_until = MAX(queue->counted_until, batch.when.end);
+    write_batch(writer, &batch, tally);
+    return batch.last;
+}
+
+void device_write(struct devices *devices, struct timeline *timeline, struct device_queue *queue,
+                  size_t count)
+{
+    struct held_work *items = queue->held.items;
+    uint64_t all_ended_by = FOREVER;
+    for (size_t i = queue->held.count; i--;) {
+        all_ended_by = MIN(all_ended_by, items[i].all_ended_by);
+        items[i].ended_by = MIN(items[i].ended_by, all_ended_by);
+    }
+    struct writer writer = {devices, timeline, queue};
+    size_t done = 0;
+    while (done < count)
+        done = (size_t)(write_from(&writer, items + done) - items) + 1;
+    queue->written += done;
+    queue->held.count -= done;
+    if (queue->held.count)
+        memmove(items, items + done, queue->held.count * sizeof(*items));
+}
