@@ -13,11 +13,16 @@ struct user_probe {
 /* Strings are borrowed. */
 struct settings {
     VEC(pid_t) pids;
+    const char *name_pattern, *cgroup; /* NULL for none */
+    bool follow_children, wait;
     char **command; /* NULL, or ends with NULL */
     const char *logdir;
     const char *run_name; /* NULL for the time of day */
 
-    uint64_t delay, duration; /* 0 for none */
+    uint64_t delay, duration;             /* 0 for none */
+    uint64_t start_at;                    /* in Unix time; 0 for none */
+    uint64_t keep;                        /* 0 unless it is a flight recording */
+    uint64_t trigger_step, trigger_limit; /* 0 for none, and for the default */
     struct range steps;
     const char *step_marker;
 

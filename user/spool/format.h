@@ -44,6 +44,7 @@ enum {
     CAPTURE_FIRST_STEP,
     CAPTURE_LAST_STEP,
     CAPTURE_HOST_LEVEL,
+    CAPTURE_ORIGIN,
     CAPTURE_VALUES
 };
 enum {
@@ -81,6 +82,7 @@ struct capture_info {
     char *step_marker; /* NULL or empty if steps are inferred */
     struct range steps;
     unsigned host_level;
+    uint64_t origin; /* time 0 of every profile, if hosts agreed on one; else 0 */
 };
 
 /* A probe, or another origin of records, in one process. */

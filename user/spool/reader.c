@@ -79,6 +79,7 @@ static void load(void *context, const struct xb_record *record)
             .steps = {record_value(record, CAPTURE_FIRST_STEP),
                       record_value(record, CAPTURE_LAST_STEP)},
             .host_level = (unsigned)record_value(record, CAPTURE_HOST_LEVEL),
+            .origin = record_value(record, CAPTURE_ORIGIN),
         };
     else if (record->type == SPOOL_PROCESS)
         load_process(spool, record);

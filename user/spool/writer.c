@@ -38,6 +38,7 @@ struct error *spool_writer_create(int folder, const struct capture_info *info,
     record_set(&buffer, CAPTURE_FIRST_STEP, info->steps.first);
     record_set(&buffer, CAPTURE_LAST_STEP, info->steps.last);
     record_set(&buffer, CAPTURE_HOST_LEVEL, info->host_level);
+    record_set(&buffer, CAPTURE_ORIGIN, info->origin);
     spool_write(writer, &buffer.record);
     TRY(spool_flush(writer));
     *out = TAKE(writer);

@@ -1,0 +1,281 @@
+#include "session/select.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#define SEARCH_PERIOD (50 * MILLISECOND)
+#define THOROUGH_PERIOD SECOND
+#define SEARCH_DIVISOR 100
+/* A new process is often a fork that has yet to execute its program. */
+#define YOUTH (2 * SECOND)
+#define MAX_COMMAND_LINE 16384
+#define MAX_CGROUP_DEPTH 32
+#define MAX_CGROUP_LIST ((size_t)64 << 20)
+#define KERNEL_THREAD 0x00200000 /* PF_KTHREAD */
+
+bool selection_searches(const struct settings *settings)
+{
+    return settings->name_pattern || settings->cgroup;
+}
+
+static struct error *excluded(const char *one, const char *other, const char *remedy)
+{
+    return error_remedy(error_usage("both %s and %s are given", one, other), "%s", remedy);
+}
+
+struct error *selection_validate(const struct settings *settings)
+{
+    const char *search = settings->name_pattern ? "--name" : "--cgroup";
+    if (settings->command && (settings->pids.count || selection_searches(settings)))
+        return excluded(settings->pids.count ? "-p" : search, "a command",
+                        "attach with -p PID, or start a job with -- COMMAND");
+    if (!settings->command && !settings->pids.count && !selection_searches(settings))
+        return error_remedy(error_usage("no job is given"),
+                            "try `sudo xprof-bpf -p PID -o LOGDIR`, or see --help");
+    if (settings->command && settings->wait)
+        return excluded("--wait", "a command", "a command is recorded from its first call");
+    if (settings->start_at && settings->delay)
+        return excluded("--start-at", "--delay", "give one of them");
+    if (settings->keep && settings->steps.last)
+        return excluded("--keep", "--steps", "a flight recording has no last step");
+    if (settings->trigger_step && settings->trigger_step >= settings->keep)
+        return error_remedy(error_usage("--trigger-step-over needs a longer --keep"),
+                            "add one that holds the slow step and what led to it, such as --keep "
+                            "%.0fs",
+                            MAX(30, 3 * (double)settings->trigger_step / SECOND));
+    return NULL;
+}
+
+char *selection_describe(const struct settings *settings)
+{
+    if (settings->name_pattern && settings->cgroup)
+        return xformat("in the cgroup %s matches '%s'", settings->cgroup, settings->name_pattern);
+    return settings->cgroup ? xformat("is in the cgroup %s", settings->cgroup)
+                            : xformat("matches '%s'", settings->name_pattern);
+}
+
+struct error *selection_init(struct selection *selection, const struct settings *settings)
+{
+    *selection = (struct selection){settings};
+    const char *pattern = settings->name_pattern;
+    int failure = pattern ? regcomp(&selection->name, pattern, REG_EXTENDED | REG_NOSUB) : 0;
+    selection->compiled = pattern && !failure;
+    if (!failure)
+        return NULL;
+    char cause[128];
+    regerror(failure, &selection->name, cause, sizeof(cause));
+    return error_remedy(error_usage("--name: '%s' is not a regular expression: %s", pattern, cause),
+                        "use POSIX extended syntax, as grep -E does");
+}
+
+void selection_free(struct selection *selection)
+{
+    if (selection->compiled)
+        regfree(&selection->name);
+    selection->compiled = false;
+    map_free(&selection->first_seen);
+}
+
+bool selection_is_due(const struct selection *selection, uint64_t now)
+{
+    const struct settings *settings = selection->settings;
+    return (selection_searches(settings) || settings->follow_children) &&
+           now >= selection->next_search;
+}
+
+/* The start of /proc/PID/`name`, terminated with NUL. Gives its length. */
+static size_t read_start(pid_t pid, const char *name, char *buffer, size_t size)
+{
+    char path[48];
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? 0 : read(fd, buffer, size - 1);
+    size_t length = got > 0 ? (size_t)got : 0;
+    buffer[length] = '\0';
+    return length;
+}
+
+struct candidate {
+    pid_t pid, parent;
+    char name[16];
+};
+
+/* False for what runs no code of a job: the dead, and kernel threads. */
+static bool read_candidate(pid_t pid, struct candidate *candidate)
+{
+    char stat[256];
+    read_start(pid, "stat", stat, sizeof(stat));
+    const char *name = strchr(stat, '(');
+    char *rest = strrchr(stat, ')');
+    if (!name || !rest || rest < name || strlen(rest) < 4)
+        return false;
+    *candidate = (struct candidate){pid};
+    memcpy(candidate->name, name + 1, MIN((size_t)(rest - name - 1), sizeof(candidate->name) - 1));
+    bool dead = rest[2] == 'Z' || rest[2] == 'X';
+    candidate->parent = (pid_t)strtol(rest + 3, &rest, 10);
+    unsigned long flags = 0;
+    for (int field = 0; field < 5; field++) /* after group, session, terminal and its group */
+        flags = strtoul(rest, &rest, 10);
+    return !dead && !(flags & KERNEL_THREAD);
+}
+
+/* A tracer's command line holds its pattern, as does that of the sudo or srun that started it. */
+static bool is_tracer_word(const char *word)
+{
+    const char *slash = strrchr(word, '/');
+    return strcmp(slash ? slash + 1 : word, "xprof-bpf") == 0;
+}
+
+static bool name_matches(const struct selection *selection, const struct candidate *candidate)
+{
+    char line[MAX_COMMAND_LINE];
+    size_t length = read_start(candidate->pid, "cmdline", line, sizeof(line));
+    bool tracer = false;
+    for (size_t at = 0; at < length;) {
+        if (tracer && text_starts(text_of(line + at), "--name"))
+            return false;
+        tracer |= is_tracer_word(line + at);
+        at += strlen(line + at) + 1;
+        if (at < length)
+            line[at - 1] = ' ';
+    }
+    return regexec(&selection->name, line, 0, NULL, 0) == 0 ||
+           regexec(&selection->name, candidate->name, 0, NULL, 0) == 0;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_CGROUP_DEPTH
+static struct error *read_cgroup(const char *folder, unsigned depth, struct map *members)
+{
+    AUTO_FREE char *path = xformat("%s/cgroup.procs", folder);
+    AUTO_FREE char *list = NULL;
+    TRY(file_read_text(path, MAX_CGROUP_LIST, &list));
+    for (struct text rest = text_of(list); rest.length;)
+        *map_at(members, strtoull(text_split(&rest, '\n').data, NULL, 10)) = true;
+    DIR *entries = depth < MAX_CGROUP_DEPTH ? opendir(folder) : NULL;
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+            continue;
+        AUTO_FREE char *below = xformat("%s/%s", folder, entry->d_name);
+        error_destroy(read_cgroup(below, depth + 1, members)); /* it may just have been removed */
+    }
+    if (entries)
+        closedir(entries);
+    return NULL;
+}
+
+/* The path is a folder, or a line of /proc/PID/cgroup. */
+static struct error *find_members(const char *cgroup, struct map *members)
+{
+    static const char *const roots[] = {"", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/"};
+    for (size_t i = 0; i < COUNT(roots); i++) {
+        AUTO_FREE char *folder = xformat("%s%s", roots[i], cgroup);
+        struct error *error = read_cgroup(folder, 0, members);
+        if (!error || (error->errnum != ENOENT && error->errnum != ENOTDIR))
+            return error;
+        error_destroy(error);
+    }
+    return error_remedy(error_system(ENOENT, "cannot read the cgroup %s", cgroup),
+                        "give its folder, or its path as /proc/PID/cgroup shows it; --wait waits "
+                        "for it to be made");
+}
+
+typedef VEC(struct candidate) candidate_vec;
+
+static void list_candidates(struct selection *selection, const struct map *known, bool thorough,
+                            candidate_vec *candidates)
+{
+    struct map seen = {0};
+    uint64_t now = clock_now();
+    DIR *entries = opendir("/proc");
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        uint64_t pid = strtoull(entry->d_name, NULL, 10);
+        const uint64_t *before = map_find(&selection->first_seen, pid);
+        uint64_t since = *map_at(&seen, pid) = before ? *before : selection->next_search ? now : 0;
+        struct candidate candidate;
+        if (pid && !map_find(known, pid) && (thorough || now - since < YOUTH) &&
+            read_candidate((pid_t)pid, &candidate))
+            vec_push(candidates, candidate);
+    }
+    if (entries)
+        closedir(entries);
+    map_free(&selection->first_seen);
+    selection->first_seen = seen;
+}
+
+static void find_own_line(struct map *line)
+{
+    struct candidate process = {.parent = getpid()};
+    while (process.parent && !(*map_at(line, (uint64_t)process.parent))++ &&
+           read_candidate(process.parent, &process))
+        ;
+}
+
+static void choose(const struct selection *selection, const candidate_vec *candidates,
+                   const struct map *members, const struct map *known, struct map *chosen)
+{
+    const struct settings *settings = selection->settings;
+    CLEANUP(map_free) struct map own = {0};
+    if (candidates->count)
+        find_own_line(&own);
+    for (bool first = true, more = true; more; first = false) {
+        more = false;
+        vec_each(process, candidates) {
+            uint64_t pid = (uint64_t)process->pid;
+            if (map_find(chosen, pid) || map_find(&own, pid) || is_tracer_word(process->name))
+                continue;
+            bool child = settings->follow_children && (map_find(known, (uint64_t)process->parent) ||
+                                                       map_find(chosen, (uint64_t)process->parent));
+            if (child || (first && selection_searches(settings) &&
+                          (!settings->cgroup || map_find(members, pid)) &&
+                          (!settings->name_pattern || name_matches(selection, process)))) {
+                *map_at(chosen, pid) = true;
+                more = settings->follow_children;
+            }
+        }
+    }
+}
+
+struct error *selection_search(struct selection *selection, const struct map *known, bool thorough,
+                               pid_vec *found)
+{
+    const struct settings *settings = selection->settings;
+    if (!selection_searches(settings) && !settings->follow_children)
+        return NULL;
+    uint64_t cpu = clock_thread_cpu();
+    thorough |= clock_now() >= selection->next_thorough;
+    CLEANUP(map_free) struct map members = {0};
+    CLEANUP(map_free) struct map chosen = {0};
+    AUTO_VEC candidate_vec candidates = {0};
+    struct error *error = settings->cgroup ? find_members(settings->cgroup, &members) : NULL;
+    list_candidates(selection, known, thorough, &candidates);
+    choose(selection, &candidates, &members, known, &chosen);
+    vec_each(process, &candidates)
+        if (map_find(&chosen, (uint64_t)process->pid))
+            vec_push(found, process->pid);
+
+    uint64_t rest = (clock_thread_cpu() - cpu) * SEARCH_DIVISOR;
+    selection->next_search = clock_now() + (thorough ? SEARCH_PERIOD : MAX(SEARCH_PERIOD, rest));
+    if (thorough)
+        selection->next_thorough = clock_now() + MAX(THOROUGH_PERIOD, rest);
+    return error;
+}
+
+struct error *selection_list(const struct settings *settings, pid_vec *pids)
+{
+    CLEANUP(selection_free) struct selection selection = {0};
+    CLEANUP(map_free) struct map known = {0};
+    TRY(selection_init(&selection, settings));
+    vec_each(pid, &settings->pids)
+        *map_at(&known, (uint64_t)*vec_push(pids, *pid)) = true;
+    TRY(selection_search(&selection, &known, true, pids));
+    if (pids->count || !selection_searches(settings))
+        return NULL;
+    AUTO_FREE char *wanted = selection_describe(settings);
+    return error_remedy(error_new("no process %s", wanted),
+                        "`ps -ef` lists those that can be seen from here; --wait waits for one");
+}
