@@ -20,7 +20,7 @@ struct capture {
     struct ring_buffer *ring;
     uint64_t ring_size;
     struct xb_recipe *recipes;
-    const volatile uint64_t *keys;
+    volatile uint64_t *keys;
 
     record_visitor *visit;
     void *context;
@@ -147,6 +147,14 @@ void capture_open_calls(struct capture *capture, open_call_visitor *visit, void 
             call.record.size <= sizeof(call.bytes) && record_valid(&call.record))
             visit(context, &call);
     }
+}
+
+void capture_reset_source(struct capture *capture, uint16_t source)
+{
+    memset(&capture->recipes[source], 0, sizeof(struct xb_recipe));
+    for (uint32_t index = 0; index < XB_MAX_OPEN; index++)
+        if (capture->keys[index] >> XB_SLOT_BITS == source)
+            capture->keys[index] = 0;
 }
 
 struct error *capture_hold(struct capture *capture, pid_t pid)

@@ -38,6 +38,9 @@ typedef void open_call_visitor(void *context, struct xb_open_call *call);
 /* Visits a copy of each call that has begun and not ended. */
 void capture_open_calls(struct capture *capture, open_call_visitor *visit, void *context);
 
+/* Clears the recipe and the open calls of a source whose process is gone, for another to use. */
+void capture_reset_source(struct capture *capture, uint16_t source);
+
 /* Makes `pid` stop itself after each exec and at each XB_HOLD site. 0 ends that. */
 FALLIBLE capture_hold(struct capture *capture, pid_t pid);
 /* How often it has done so. */

@@ -18,6 +18,7 @@ void recorder_free(struct recorder *recorder)
         vec_free(&source->sites);
     }
     vec_free(&recorder->sources);
+    vec_free(&recorder->spare_sources);
     strings_free(&recorder->warnings);
     error_destroy(TAKE(recorder->failure));
     spool_writer_destroy(TAKE(recorder->spool));
@@ -90,7 +91,10 @@ void recorder_drain(struct recorder *recorder)
 
 struct ending {
     struct recorder *recorder;
+    uint32_t process;
     uint64_t now;
+    record_visitor *visit;
+    void *context;
 };
 
 /* An entry that an exception left behind looks like a running call, until its frame is examined. */
@@ -113,18 +117,27 @@ static void take_open_call(void *context, struct xb_open_call *call)
         !recorder->sources.items[call->record.source].watch)
         return;
     const struct live_source *source = &recorder->sources.items[call->record.source];
+    if (ending->process != ALL_PROCESSES && ending->process != source->watch->process_index)
+        return;
     if (was_unwound(source, call)) {
         call->record.flags |= XB_UNWOUND;
     } else {
         call->record.flags |= XB_UNFINISHED;
         call->record.end = MAX(call->record.start, MIN(ending->now, source->watch->exited_at));
     }
-    recorder_take(recorder, &call->record);
+    ending->visit(ending->context, &call->record);
+}
+
+void recorder_each_open_call(struct recorder *recorder, uint32_t process, uint64_t now,
+                             record_visitor *visit, void *context)
+{
+    capture_open_calls(recorder->capture, take_open_call,
+                       &(struct ending){recorder, process, now, visit, context});
 }
 
 void recorder_take_open_calls(struct recorder *recorder, uint64_t now)
 {
-    capture_open_calls(recorder->capture, take_open_call, &(struct ending){recorder, now});
+    recorder_each_open_call(recorder, ALL_PROCESSES, now, recorder_take, recorder);
 }
 
 void recorder_warn(struct recorder *recorder, uint32_t process, const char *format, ...)

@@ -27,6 +27,8 @@ struct recorder {
     struct decoder *decoder;
 
     VEC(struct live_source) sources; /* by id */
+    VEC(uint16_t) spare_sources;     /* ids that processes have left behind */
+    uint64_t sources_added;
     string_vec warnings;
     uint64_t began; /* when every probe was live, or 0 */
     uint64_t calls, lost, losses_read;
@@ -53,6 +55,9 @@ void recorder_take(void *recorder, const struct xb_record *record);
 void recorder_drain(struct recorder *recorder);
 /* After capture_stop: records the calls that never ended. */
 void recorder_take_open_calls(struct recorder *recorder, uint64_t now);
+/* Shows a copy of each running call of a process, or of ALL_PROCESSES, as if it ended `now`. */
+void recorder_each_open_call(struct recorder *recorder, uint32_t process, uint64_t now,
+                             record_visitor *visit, void *context);
 
 /* Goes to stderr and into the profile of that process, or of ALL_PROCESSES. */
 PRINTF(3) void recorder_warn(struct recorder *recorder, uint32_t process, const char *format, ...);

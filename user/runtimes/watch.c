@@ -18,10 +18,17 @@ void watch_warn(struct watch *watch, const char *format, ...)
     vec_push(&watch->warned, TAKE(text));
 }
 
+static bool has_room(const struct recorder *recorder)
+{
+    return recorder->spare_sources.count || recorder->sources.count < XB_MAX_SOURCES;
+}
+
 static uint16_t add_source(struct watch *watch, struct live_source live)
 {
     struct recorder *recorder = watch->recorder;
-    uint16_t id = (uint16_t)recorder->sources.count;
+    uint16_t id = recorder->spare_sources.count
+                      ? recorder->spare_sources.items[--recorder->spare_sources.count]
+                      : (uint16_t)recorder->sources.count;
     struct source stored = {watch->process_index, (char *)watch->runtime->meaning.name, live.kind,
                             live.name};
     if (live.sites.count) {
@@ -35,13 +42,14 @@ static uint16_t add_source(struct watch *watch, struct live_source live)
     if (recorder->spool)
         spool_write_source(recorder->spool, id, &stored);
     live.watch = watch;
-    vec_push(&recorder->sources, live);
+    *vec_at(&recorder->sources, id) = live;
+    recorder->sources_added++;
     return id;
 }
 
 uint16_t watch_source(struct watch *watch, uint32_t kind, const char *name)
 {
-    if (watch->recorder->sources.count < XB_MAX_SOURCES)
+    if (has_room(watch->recorder))
         return add_source(watch, (struct live_source){.kind = kind, .name = xstrdup(name)});
     watch_warn(watch, "%s is not recorded: a capture has at most %d probes", name, XB_MAX_SOURCES);
     return NO_SOURCE;
@@ -102,7 +110,7 @@ struct error *watch_function(struct watch *watch, struct module *module, struct 
         return error_new(function.kind == SYMBOL_DATA
                              ? "it is data, not a function"
                              : "it only selects an implementation when the library loads");
-    if (recorder->sources.count == XB_MAX_SOURCES)
+    if (!has_room(recorder))
         return error_new("a capture has at most %d probes", XB_MAX_SOURCES);
     site_vec sites = {0};
     TRY(sites_choose(recorder->decoder, image, (struct extent){function.address, function.size},
@@ -142,7 +150,7 @@ static size_t watch_rows(struct watch *watch, struct module *module, enum symbol
     const struct image *image = module_image(module);
     AUTO_VEC VEC(const char *) patterns = {0};
     AUTO_VEC VEC(const struct probe *) rows = {0};
-    size_t before = watch->recorder->sources.count;
+    size_t before = watch->recorder->sources_added;
     for (const struct probe *row = table; image && row < table + count; row++) {
         struct symbol function;
         bool exact = !strchr(row->symbol, '*');
@@ -162,7 +170,7 @@ static size_t watch_rows(struct watch *watch, struct module *module, enum symbol
         if (match->symbol.kind == SYMBOL_FUNCTION && !strstr(match->name, ".cold"))
             *last =
                 watch_match(watch, module, rows.items[match->pattern], match->name, match->symbol);
-    return watch->recorder->sources.count - before;
+    return watch->recorder->sources_added - before;
 }
 
 uint16_t watch_export(struct watch *watch, struct module *module, const struct probe *probe)

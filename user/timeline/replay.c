@@ -270,6 +270,8 @@ struct error *replay(struct spool *spool, int scratch, uint32_t process,
     timeline->origin = window || spool->processes.count == 1
                            ? timeline->window.start
                            : MIN(spool->recorded.start, timeline->window.start);
+    if (spool->info.origin && !window)
+        timeline->origin = MIN(spool->info.origin, timeline->window.start);
     add_steps(timeline);
     TRY(interpret(&replay));
     describe(&replay);
