@@ -9,13 +9,14 @@
 #include "timeline/interpreter.h"
 
 enum mark_kind {
-    MARK_CALL,     /* a compiled function ran; `object` is its name */
-    MARK_FETCH,    /* an element was taken from the iterator `object` */
-    MARK_DRAINED,  /* the iterator `object` had none left */
-    MARK_PASS,     /* an iterator was made, so a pass over a dataset begins */
-    MARK_GRADIENT, /* gradients were computed or applied, so this is training */
-    MARK_OWN,      /* the job marked a step itself */
-    MARK_MATCH,    /* an event matched --step-marker */
+    MARK_CALL,      /* a compiled function ran; `object` is its name */
+    MARK_FETCH,     /* an element was taken from the iterator `object` */
+    MARK_DRAINED,   /* the iterator `object` had none left */
+    MARK_PASS,      /* an iterator was made, so a pass over a dataset begins */
+    MARK_GRADIENT,  /* gradients were computed or applied, so this is training */
+    MARK_OWN,       /* the job marked a step itself */
+    MARK_MATCH,     /* an event matched --step-marker */
+    MARK_INFERENCE, /* an interpreter ran its model once */
 };
 
 struct mark {

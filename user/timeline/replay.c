@@ -128,13 +128,14 @@ static struct interval whole_window(const struct replay *replay)
 static void add_steps(struct timeline *timeline)
 {
     uint32_t line = timeline_line(timeline, HOST_PLANE, STEPS_LINE, "Steps");
+    const char *kind = timeline->steps.inferences ? "inference" : "train";
     struct event event;
     for (size_t number = 1; number <= timeline->steps.all.count; number++) {
         struct interval step = timeline->steps.all.items[number - 1];
         if (step.start < timeline->window.start || step.end > timeline->window.end)
             continue;
-        AUTO_FREE char *name = xformat("train %zu", number);
-        event_start(&event, line, timeline_name(timeline, text_of("train")), step);
+        AUTO_FREE char *name = xformat("%s %zu", kind, number);
+        event_start(&event, line, timeline_name(timeline, text_of(kind)), step);
         event.step = (uint32_t)number;
         event_add(&event, stat_integer(timeline, "step_num", (int64_t)number));
         event_add(&event, stat_integer(timeline, "_r", 1));

@@ -229,6 +229,22 @@ static void infer(const struct marks *marks, struct steps *steps)
     }
 }
 
+/* The wait for the next request is no part of an inference. */
+static void steps_from_inferences(const struct marks *marks, struct steps *steps)
+{
+    struct builder builder = {steps};
+    vec_each(mark, &marks->all) {
+        if (mark->kind == MARK_INFERENCE) {
+            begin_step(&builder, mark);
+            end_pass(&builder);
+        }
+    }
+    free(steps->rule);
+    steps->rule = xstrdup("each inference");
+    steps->inferences = steps->all.count > 0;
+    steps->doubtful = false;
+}
+
 static int by_start(const void *left, const void *right)
 {
     const struct mark *a = left;
@@ -253,6 +269,8 @@ void steps_find(struct marks *marks, struct steps *steps)
         return;
     }
     infer(marks, steps);
+    if (!steps->all.count)
+        steps_from_inferences(marks, steps);
     if (!steps->all.count) {
         free(steps->rule);
         steps->rule = xstrdup("no compiled function was called twice and no loop took batches from "

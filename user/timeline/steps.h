@@ -10,6 +10,7 @@ struct steps {
     interval_vec evaluations; /* from the first to the last batch of each validation pass */
     size_t settled;           /* how many of them later marks can no longer lengthen */
     bool doubtful;            /* they may yet turn out to be validation */
+    bool inferences;          /* they are not training steps */
     char *rule;               /* how they were found, or why there are none */
 };
 
