@@ -1,0 +1,88 @@
+#include "timeline/recurring.h"
+
+#define MIN_LAUNCHES 3
+
+struct program {
+    uint32_t name;
+    uint64_t launches;
+    uint64_t first, last;      /* places in the sequence of all launches */
+    uint64_t pauses, pause_ns; /* between the launch before and its own */
+};
+
+typedef VEC(struct program) program_vec;
+
+static void tally(const struct marks *marks, enum mark_kind kind, program_vec *programs)
+{
+    uint64_t place = 0;
+    uint64_t previous_end = 0;
+    vec_each(mark, &marks->all) {
+        if (mark->kind != kind)
+            continue;
+        struct program *program = vec_at(programs, mark->object);
+        if (program->launches++) {
+            program->pauses++;
+            program->pause_ns += interval_length((struct interval){previous_end, mark->when.start});
+        } else {
+            program->name = (uint32_t)mark->object;
+            program->first = place;
+        }
+        program->last = place++;
+        previous_end = MAX(previous_end, mark->when.end);
+    }
+}
+
+static int by_launches(const void *left, const void *right)
+{
+    const struct program *a = left;
+    const struct program *b = right;
+    return a->launches != b->launches ? ORDER(a->launches, b->launches) : ORDER(a->first, b->first);
+}
+
+/* A step's programs run equally often, but for the step that the capture cut. Those of a layer run
+ * more often, and one that runs less often alone is taken for logging. */
+static const struct program *choose(const program_vec *sorted)
+{
+    const struct program *last = vec_last(sorted);
+    const struct program *group = sorted->items;
+    while (group < last && group[1].launches > group->launches + 1)
+        group++;
+    /* The loop waits for the device and for its batch between steps. */
+    const struct program *opener = group;
+    for (const struct program *peer = group; peer <= last && peer->launches <= group->launches + 1;
+         peer++)
+        if (peer->pause_ns / peer->pauses > opener->pause_ns / opener->pauses)
+            opener = peer;
+    return opener;
+}
+
+void steps_from_recurring(const struct marks *marks, enum mark_kind kind, struct steps *steps)
+{
+    AUTO_VEC program_vec programs = {0};
+    AUTO_VEC program_vec recurring = {0};
+    tally(marks, kind, &programs);
+    uint64_t widest = 0;
+    vec_each(program, &programs)
+        if (program->launches >= MIN_LAUNCHES)
+            widest = MAX(widest, program->last - program->first);
+    /* Initialisation and a pass of validation recur only for a while. */
+    vec_each(program, &programs)
+        if (program->launches >= MIN_LAUNCHES && 2 * (program->last - program->first) >= widest)
+            vec_push(&recurring, *program);
+    if (!recurring.count)
+        return;
+    vec_sort(&recurring, by_launches);
+    uint32_t opener = choose(&recurring)->name;
+
+    steps_free(steps);
+    uint64_t start = 0;
+    vec_each(mark, &marks->all) {
+        if (mark->kind != kind || mark->object != opener)
+            continue;
+        if (start)
+            vec_push(&steps->all, {start, mark->when.start});
+        start = mark->when.start;
+    }
+    steps->settled = steps->all.count;
+    steps->rule = xformat("each launch of %s (it recurs; --step-marker names another)",
+                          names_text(&marks->names, opener).data);
+}

@@ -1,0 +1,8 @@
+/* Steps of a job that shows nothing but its launches. docs/gaudi.md gives the rule. */
+#pragma once
+
+#include "timeline/steps.h"
+
+/* Looks at the marks of this kind, whose objects are names, in order of start. Leaves `steps` as it
+ * is if no name recurs. */
+void steps_from_recurring(const struct marks *marks, enum mark_kind kind, struct steps *steps);
