@@ -1,8 +1,16 @@
 /* The spool: a folder that holds all that conversion needs.
  *
- * `index` has every record but the calls, and `calls-NNNNNNNN` have those, in the order in which
- * they finished. Each file is a header and then records (bpf/abi.h), and is only appended to, so a
- * killed capture leaves at worst a cut-off last record.
+ * `index` has every record but the calls, and the chunks `calls-NNNNNNNN` have those, in the order
+ * in which they finished. Each file is a header and then records (bpf/abi.h), and is only appended
+ * to, so a killed capture leaves at worst a cut-off last record.
+ *
+ * A source's id passes to another process once its own has exited. So each record that concerns one
+ * process carries a stamp in `reserved`: 1 + the index of that process. 0 stands for any process.
+ *
+ * A flight recording starts a new chunk now and then and deletes the oldest. It first appends a
+ * SPOOL_BEGUN with the time at which that chunk was closed, and afterwards moves to the index the
+ * chunk's calls that teach names. It also replaces the index, by way of `index.new`, with one that
+ * lacks what no remaining call needs (see compact.h). A process's index may then be given anew.
  *
  * Stored spools must stay readable: append to the enums here and to the runtimes' kinds and values,
  * and never renumber them. A value that an old record lacks reads as 0. */
@@ -15,7 +23,9 @@
 #define SPOOL_MAGIC "xprofbpf"
 #define SPOOL_VERSION 1
 #define SPOOL_INDEX "index"
+#define SPOOL_NEW_INDEX "index.new"
 #define SPOOL_CALLS "calls-"
+#define SPOOL_MAX_PROCESSES UINT16_MAX
 
 struct spool_header {
     char magic[8];
@@ -24,15 +34,16 @@ struct spool_header {
 
 enum spool_type {
     SPOOL_CAPTURE = 16, /* the first record */
-    SPOOL_PROCESS,
+    SPOOL_PROCESS, /* a later one renames it */
     SPOOL_SOURCE,
     SPOOL_FACT, /* like a call, but learned by the tracer and replayed whatever the window */
     SPOOL_NOTE,
     SPOOL_LOSS,   /* value 0 calls of the source were lost between start and end */
-    SPOOL_BEGUN,  /* every probe was live at start */
+    SPOOL_BEGUN,  /* the recording is complete from start on; the last one counts */
     SPOOL_ENDED,  /* recording stopped at start */
     SPOOL_WINDOW, /* a profile of start to end is wanted; value 0 is added to the run's name */
     SPOOL_COSTS,  /* see struct probe_costs */
+    SPOOL_EXITED, /* the process of value 0 has no record after this one, written at start */
 };
 
 enum {

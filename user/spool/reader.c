@@ -3,39 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 
-#include "base/file.h"
-
-#define READ_BUFFER ((size_t)512 * 1024)
-
-static struct error *each_in_file(struct spool *spool, const char *name, record_visitor *visit,
-                                  void *context)
-{
-    AUTO_CLOSE int fd = -1;
-    uint64_t size;
-    TRY(file_open_regular(spool->folder, name, &fd, &size));
-    CLEANUP(stream_free) struct stream stream = stream_of(fd, 0, size, READ_BUFFER);
-    const struct spool_header *header = stream_take(&stream, sizeof(*header));
-    if (!header)
-        return NULL;
-    if (memcmp(header->magic, SPOOL_MAGIC, sizeof(header->magic)) != 0)
-        return error_new("its file %s is not part of a spool", name);
-    if (header->version != SPOOL_VERSION)
-        return error_remedy(
-            error_new("it has format version %u, and this xprof-bpf reads version %d",
-                      header->version, SPOOL_VERSION),
-            "convert it with the release that wrote it, or a later one");
-    for (;;) {
-        struct reader reader = stream_peek(&stream, sizeof(struct xb_record));
-        const struct xb_record *record = reader_take(&reader, sizeof(*record));
-        if (!record || !record_valid(record) || !(record = stream_take(&stream, record->size)) ||
-            !record_valid(record))
-            break;
-        visit(context, record);
-    }
-    spool->damaged_bytes += size - stream.position;
-    return NULL;
-}
-
 static char *string_at(const struct xb_record *record, unsigned index)
 {
     struct text text = record_text(record, index);
@@ -110,7 +77,7 @@ static string_vec list_call_files(int folder)
 {
     string_vec names = {0};
     struct dirent **entries = NULL;
-    int count = scandirat(folder, ".", &entries, is_call_file, alphasort);
+    int count = scandirat(folder, ".", &entries, is_call_file, versionsort);
     for (int i = 0; i < count; i++) {
         vec_push(&names, xstrdup(entries[i]->d_name));
         free(entries[i]);
@@ -122,21 +89,123 @@ static string_vec list_call_files(int folder)
 struct error *spool_open(int folder, struct spool **out)
 {
     AUTO(spool) *spool = NEW(struct spool);
-    spool->folder = folder;
-    TRY(each_in_file(spool, SPOOL_INDEX, load, spool));
+    TRY(spool_file_open(folder, SPOOL_INDEX, vec_push(&spool->files, {-1})));
+    spool_file_each(spool->files.items, WHOLE_FILE, load, spool);
     if (!spool->info.host)
         return error_new("its index is empty or damaged");
-    spool->call_files = list_call_files(folder);
+    CLEANUP(strings_free) string_vec names = list_call_files(folder);
+    vec_each(name, &names)
+        TRY(spool_file_open(folder, *name, vec_push(&spool->files, {-1})));
     *out = TAKE(spool);
     return NULL;
 }
 
+struct survey {
+    struct spool *spool;
+    bool in_index, unstamped;
+    uint64_t position;
+};
+
+static void locate(void *context, const struct xb_record *record)
+{
+    struct survey *survey = context;
+    uint64_t start = survey->position;
+    survey->position += record->size;
+    survey->unstamped |= !record->reserved && record->type == SPOOL_SOURCE;
+    if (!record->reserved || record->reserved > survey->spool->processes.count)
+        return;
+    struct spool_process *process = &survey->spool->processes.items[record->reserved - 1];
+    struct interval *place = survey->in_index ? &process->in_index : &process->in_calls;
+    *place = (struct interval){place->end ? place->start : start, survey->position};
+}
+
+/* So that a process with a short life costs little to convert, however long the recording. */
+static void survey_files(struct spool *spool)
+{
+    struct survey survey = {spool};
+    uint64_t base = 0;
+    spool->damaged_bytes = 0;
+    vec_each(file, &spool->files) {
+        survey.in_index = file == spool->files.items;
+        survey.position = base + sizeof(struct spool_header);
+        spool->damaged_bytes += spool_file_each(file, WHOLE_FILE, locate, &survey);
+        base += file->size;
+    }
+    vec_each(process, &spool->processes)
+        if (survey.unstamped)
+            process->in_index = process->in_calls = WHOLE_FILE;
+    spool->surveyed = true;
+}
+
+struct filter {
+    uint16_t stamp;
+    record_visitor *visit;
+    void *context;
+};
+
+static void pass_own(void *context, const struct xb_record *record)
+{
+    const struct filter *filter = context;
+    if (!filter->stamp || !record->reserved || record->reserved == filter->stamp)
+        filter->visit(filter->context, record);
+}
+
+static void each_in_files(struct spool *spool, size_t count, struct filter *filter)
+{
+    uint64_t base = 0;
+    uint64_t damaged = 0;
+    for (size_t i = 0; i < count; base += spool->files.items[i++].size) {
+        struct interval part = WHOLE_FILE;
+        if (spool->surveyed) {
+            const struct spool_process *process = &spool->processes.items[spool->stamp - 1];
+            part = i ? process->in_calls : process->in_index;
+            part = (struct interval){MAX(part.start, base) - base, MAX(part.end, base) - base};
+        }
+        damaged += spool_file_each(&spool->files.items[i], part, pass_own, filter);
+    }
+    if (!spool->surveyed)
+        spool->damaged_bytes = damaged;
+}
+
+static void forget_sources(struct spool *spool)
+{
+    vec_each(source, &spool->sources) {
+        free(source->runtime);
+        free(source->name);
+    }
+    vec_free(&spool->sources);
+    vec_free(&spool->losses);
+}
+
+static void load_selected(void *spool, const struct xb_record *record)
+{
+    if (record->type == SPOOL_SOURCE || record->type == SPOOL_LOSS)
+        load(spool, record);
+}
+
+struct error *spool_select(struct spool *spool, uint32_t process)
+{
+    if (process >= MIN(spool->processes.count, SPOOL_MAX_PROCESSES))
+        return error_new("the spool has no process %u", process);
+    if (!spool->surveyed && spool->processes.count > 1)
+        survey_files(spool);
+    spool->stamp = (uint16_t)(process + 1);
+    forget_sources(spool);
+    each_in_files(spool, 1, &(struct filter){spool->stamp, load_selected, spool});
+    return NULL;
+}
+
+void spool_append(struct spool *spool, uint32_t process, const struct xb_record *call)
+{
+    records_append(&spool->appended, call)->reserved = (uint16_t)(process + 1);
+}
+
 struct error *spool_each(struct spool *spool, record_visitor *visit, void *context)
 {
-    spool->damaged_bytes = 0;
-    TRY(each_in_file(spool, SPOOL_INDEX, visit, context));
-    vec_each(name, &spool->call_files)
-        TRY(each_in_file(spool, *name, visit, context));
+    struct filter filter = {spool->stamp, visit, context};
+    each_in_files(spool, spool->files.count, &filter);
+    records_each(record, &spool->appended)
+        pass_own(&filter, record);
     return NULL;
 }
 
@@ -145,6 +214,7 @@ void spool_remove(int folder)
     CLEANUP(strings_free) string_vec names = list_call_files(folder);
     vec_each(name, &names)
         unlinkat(folder, *name, 0);
+    unlinkat(folder, SPOOL_NEW_INDEX, 0);
     unlinkat(folder, SPOOL_INDEX, 0);
 }
 
@@ -152,20 +222,18 @@ void spool_destroy(struct spool *spool)
 {
     vec_each(process, &spool->processes)
         free(process->name);
-    vec_each(source, &spool->sources) {
-        free(source->runtime);
-        free(source->name);
-    }
+    forget_sources(spool);
+    vec_each(file, &spool->files)
+        close_descriptor(&file->fd);
     vec_each(note, &spool->notes)
         free(note->text);
     vec_each(window, &spool->windows)
         free(window->suffix);
     vec_free(&spool->processes);
-    vec_free(&spool->sources);
     vec_free(&spool->notes);
-    vec_free(&spool->losses);
     vec_free(&spool->windows);
-    strings_free(&spool->call_files);
+    vec_free(&spool->files);
+    vec_free(&spool->appended);
     free(spool->info.host);
     free(spool->info.run);
     free(spool->info.step_marker);

@@ -1,13 +1,12 @@
 /* Reads a spool, which may be cut off or damaged. */
 #pragma once
 
-#include "base/error.h"
-#include "base/vec.h"
-#include "spool/format.h"
+#include "spool/file.h"
 
 struct spool_process {
     uint32_t pid;
     char *name; /* NULL if the spool never defined this index */
+    struct interval in_index, in_calls; /* where its records lie, counting bytes across files */
 };
 
 struct spool_note {
@@ -27,7 +26,6 @@ struct spool_window {
 };
 
 struct spool {
-    int folder; /* borrowed */
     struct capture_info info;
     struct interval recorded; /* `end` is 0 if the capture was interrupted */
     struct probe_costs costs;
@@ -36,15 +34,23 @@ struct spool {
     VEC(struct spool_note) notes;
     VEC(struct spool_loss) losses;
     VEC(struct spool_window) windows;
-    string_vec call_files;
     uint64_t damaged_bytes; /* that the last spool_each had to skip */
+
+    VEC(struct spool_file) files; /* the index, then the chunks */
+    record_list appended;
+    uint16_t stamp; /* of the selected process, or 0 */
+    bool surveyed;
 };
 
+/* What is read later is the spool as it is now, even if a writer goes on. */
 FALLIBLE spool_open(int folder, struct spool **spool);
 void spool_destroy(struct spool *spool);
 DEFINE_AUTO(spool)
 
-typedef void record_visitor(void *context, const struct xb_record *record);
+/* Narrows `sources`, `losses` and spool_each to one process, as processes may share source ids. */
+FALLIBLE spool_select(struct spool *spool, uint32_t process);
+/* Adds a call after the last, in memory only. */
+void spool_append(struct spool *spool, uint32_t process, const struct xb_record *call);
 
 /* Visits the index's records and then the calls. All are valid, and aligned to 8 bytes. */
 FALLIBLE spool_each(struct spool *spool, record_visitor *visit, void *context);

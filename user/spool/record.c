@@ -36,3 +36,10 @@ void record_set_text(struct record_buffer *buffer, unsigned index, struct text t
     buffer->record.size = (uint16_t)(offset + padded);
     record_set(buffer, index, XB_BYTES(offset, length));
 }
+
+struct xb_record *records_append(record_list *list, const struct xb_record *record)
+{
+    size_t first = list->count;
+    vec_at(list, first + record->size / sizeof(*list->items) - 1);
+    return memcpy(list->items + first, record, record->size);
+}

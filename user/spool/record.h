@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "base/vec.h"
 #include "bpf/abi.h"
 
 #define RECORD_MAX_SIZE 8192
@@ -52,3 +53,16 @@ struct xb_record *record_copy(struct record_buffer *buffer, const struct xb_reco
 void record_set(struct record_buffer *buffer, unsigned index, uint64_t value);
 /* Cuts the text if the record is full. */
 void record_set_text(struct record_buffer *buffer, unsigned index, struct text text);
+
+/* Whole records, one after another. */
+typedef VEC(uint64_t) record_list;
+
+/* Gives the copy. */
+struct xb_record *records_append(record_list *list, const struct xb_record *record);
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `record` is being declared
+#define records_each(record, list) \
+    for (const struct xb_record *record = (const void *)(list)->items; \
+         record && (const uint64_t *)record < (list)->items + (list)->count; \
+         record = (const void *)((const char *)record + record->size))
+// NOLINTEND(bugprone-macro-parentheses)

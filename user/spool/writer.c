@@ -2,12 +2,43 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/file.h"
 
-struct spool_writer {
-    struct sink index, calls;
+#define MAX_RETAINED ((size_t)2 << 20) /* of one chunk */
+#define INDEX_SLACK ((uint64_t)16 << 10)
+
+struct chunk {
+    uint64_t number, size, closed;
+    record_list retained;
 };
+
+struct spool_writer {
+    int folder;
+    struct error *failure;
+    struct sink index, calls;
+    VEC(uint16_t) stamps; /* by source */
+    uint32_t processes;
+    index_vec spare_processes;
+
+    struct chunk current;
+    VEC(struct chunk) closed; /* oldest first */
+    uint64_t compacted_size;
+};
+
+static struct label chunk_name(uint64_t number)
+{
+    struct label name;
+    snprintf(name.text, sizeof(name.text), SPOOL_CALLS "%08lu", number);
+    return name;
+}
+
+static void close_sink(struct sink *sink)
+{
+    close_descriptor(&sink->fd);
+    sink_free(sink);
+}
 
 static struct error *create_file(int folder, const char *name, struct sink *sink)
 {
@@ -23,9 +54,9 @@ struct error *spool_writer_create(int folder, const struct capture_info *info,
                                   struct spool_writer **out)
 {
     AUTO(spool_writer) *writer = NEW(struct spool_writer);
-    *writer = (struct spool_writer){sink_of(-1), sink_of(-1)};
+    *writer = (struct spool_writer){folder, NULL, sink_of(-1), sink_of(-1), .current = {1}};
     TRY(create_file(folder, SPOOL_INDEX, &writer->index));
-    TRY(create_file(folder, SPOOL_CALLS "00000001", &writer->calls));
+    TRY(create_file(folder, chunk_name(1).text, &writer->calls));
 
     struct record_buffer buffer;
     record_start(&buffer, SPOOL_CAPTURE, 0, CAPTURE_VALUES);
@@ -49,11 +80,34 @@ void spool_writer_destroy(struct spool_writer *writer)
 {
     if (!writer)
         return;
-    close_descriptor(&writer->index.fd);
-    close_descriptor(&writer->calls.fd);
-    sink_free(&writer->index);
-    sink_free(&writer->calls);
+    close_sink(&writer->index);
+    close_sink(&writer->calls);
+    vec_each(chunk, &writer->closed)
+        vec_free(&chunk->retained);
+    vec_free(&writer->closed);
+    vec_free(&writer->current.retained);
+    vec_free(&writer->stamps);
+    vec_free(&writer->spare_processes);
+    error_destroy(writer->failure);
     free(writer);
+}
+
+static uint16_t stamp_of(const struct spool_writer *writer, const struct xb_record *record)
+{
+    switch (record->type) {
+    case XB_RECORD_CALL:
+    case XB_RECORD_THREAD:
+    case SPOOL_SOURCE:
+    case SPOOL_FACT:
+    case SPOOL_LOSS:
+        return record->source < writer->stamps.count ? writer->stamps.items[record->source] : 0;
+    case SPOOL_PROCESS:
+    case SPOOL_NOTE:
+    case SPOOL_EXITED:
+        return (uint16_t)(record_value(record, 0) + 1); /* ALL_PROCESSES gives 0 */
+    default:
+        return 0;
+    }
 }
 
 void spool_write(struct spool_writer *writer, const struct xb_record *record)
@@ -62,7 +116,10 @@ void spool_write(struct spool_writer *writer, const struct xb_record *record)
     /* A call must not reach the disk before the source that explains it. */
     if (is_call && writer->index.used)
         sink_flush(&writer->index);
-    sink_write(is_call ? &writer->calls : &writer->index, record, record->size);
+    struct sink *sink = is_call ? &writer->calls : &writer->index;
+    struct xb_record *copy = memcpy(sink_room(sink, record->size), record, record->size);
+    copy->reserved = stamp_of(writer, record);
+    sink->used += record->size;
 }
 
 void spool_write_process(struct spool_writer *writer, uint32_t index, uint32_t pid,
@@ -79,6 +136,7 @@ void spool_write_process(struct spool_writer *writer, uint32_t index, uint32_t p
 void spool_write_source(struct spool_writer *writer, uint16_t id, const struct source *source)
 {
     struct record_buffer buffer;
+    *vec_at(&writer->stamps, id) = (uint16_t)(source->process + 1);
     record_start(&buffer, SPOOL_SOURCE, id, SOURCE_VALUES);
     record_set(&buffer, SOURCE_PROCESS, source->process);
     record_set_text(&buffer, SOURCE_RUNTIME, text_of(source->runtime));
@@ -115,6 +173,14 @@ void spool_write_loss(struct spool_writer *writer, uint16_t source, struct inter
     write_during(writer, &buffer, when);
 }
 
+void spool_write_exit(struct spool_writer *writer, uint32_t index, uint64_t time)
+{
+    struct record_buffer buffer;
+    record_start(&buffer, SPOOL_EXITED, 0, 1);
+    record_set(&buffer, 0, index);
+    write_during(writer, &buffer, (struct interval){time, time});
+}
+
 void spool_write_moment(struct spool_writer *writer, enum spool_type type, uint64_t time)
 {
     struct record_buffer buffer;
@@ -144,10 +210,92 @@ struct error *spool_flush(struct spool_writer *writer)
     int errnum = sink_flush(&writer->index);
     if (!errnum)
         errnum = sink_flush(&writer->calls);
-    return errnum ? error_system(errnum, "cannot write the spool") : NULL;
+    return errnum ? error_system(errnum, "cannot write the spool") : TAKE(writer->failure);
 }
 
 uint64_t spool_size(const struct spool_writer *writer)
 {
-    return sink_position(&writer->index) + sink_position(&writer->calls);
+    uint64_t size = sink_position(&writer->index) + sink_position(&writer->calls);
+    vec_each(chunk, &writer->closed)
+        size += chunk->size;
+    return size;
+}
+
+bool spool_new_process(struct spool_writer *writer, uint32_t *index)
+{
+    if (writer->spare_processes.count)
+        *index = writer->spare_processes.items[--writer->spare_processes.count];
+    else if (writer->processes < SPOOL_MAX_PROCESSES)
+        *index = writer->processes++;
+    else
+        return false;
+    return true;
+}
+
+void spool_rotate(struct spool_writer *writer, uint64_t now)
+{
+    struct sink next = sink_of(-1);
+    if ((writer->failure = spool_flush(writer)) ||
+        (writer->failure =
+             create_file(writer->folder, chunk_name(writer->current.number + 1).text, &next))) {
+        close_sink(&next);
+        return;
+    }
+    writer->current.size = sink_position(&writer->calls);
+    writer->current.closed = now;
+    writer->current = (struct chunk){vec_push(&writer->closed, writer->current)->number + 1};
+    close_sink(&writer->calls);
+    writer->calls = next;
+}
+
+uint64_t spool_chunk_size(const struct spool_writer *writer)
+{
+    return sink_position(&writer->calls);
+}
+
+void spool_retain(struct spool_writer *writer, const struct xb_record *record)
+{
+    record_list *retained = &writer->current.retained;
+    if (writer->current.number > 1 && retained->count * sizeof(*retained->items) < MAX_RETAINED)
+        records_append(retained, record)->reserved = stamp_of(writer, record);
+}
+
+uint64_t spool_drop_chunk(struct spool_writer *writer, uint64_t limit)
+{
+    if (!writer->closed.count || writer->closed.items[0].closed > limit)
+        return 0;
+    struct chunk chunk = writer->closed.items[0];
+    memmove(writer->closed.items, writer->closed.items + 1, --writer->closed.count * sizeof(chunk));
+    spool_write_moment(writer, SPOOL_BEGUN, chunk.closed);
+    sink_flush(&writer->index);
+    unlinkat(writer->folder, chunk_name(chunk.number).text, 0);
+    records_each(record, &chunk.retained)
+        sink_write(&writer->index, record, record->size);
+    vec_free(&chunk.retained);
+    return chunk.closed;
+}
+
+static struct error *replace_index(struct spool_writer *writer, struct retention retention)
+{
+    CLEANUP(close_sink) struct sink next = sink_of(-1);
+    AUTO_VEC index_vec forgotten = {0};
+    TRY(spool_flush(writer));
+    TRY(create_file(writer->folder, SPOOL_NEW_INDEX, &next));
+    TRY(compact_index(writer->folder, retention, &next, &forgotten));
+    int errnum = sink_flush(&next);
+    if (errnum || renameat(writer->folder, SPOOL_NEW_INDEX, writer->folder, SPOOL_INDEX) < 0)
+        return error_system(errnum ? errnum : errno, "cannot rewrite the spool's index");
+    vec_each(index, &forgotten)
+        vec_push(&writer->spare_processes, *index);
+    struct sink old = writer->index;
+    writer->index = next;
+    next = old;
+    writer->compacted_size = sink_position(&writer->index);
+    return NULL;
+}
+
+void spool_tidy(struct spool_writer *writer, struct retention retention)
+{
+    if (sink_position(&writer->index) > writer->compacted_size * 3 / 2 + INDEX_SLACK)
+        writer->failure = replace_index(writer, retention);
 }

@@ -1,0 +1,24 @@
+/* Keeps a flight recording's index from growing.
+ *
+ * Of what lies before the horizon, it drops exited processes, ended threads, losses, and each
+ * record that a later one repeats. A source keeps its newest COMPACT_SOURCE_BYTES of older facts
+ * and retained calls. */
+#pragma once
+
+#include "base/file.h"
+#include "spool/format.h"
+
+#define COMPACT_SOURCE_BYTES ((uint64_t)8 << 20)
+
+struct retention {
+    uint64_t horizon; /* the chunks hold no call that was written earlier */
+    uint64_t now;
+    bool (*thread_exists)(uint32_t tid);
+};
+
+typedef VEC(uint32_t) index_vec;
+
+/* Writes the records of the folder's index that are still needed, and lists the processes that it
+ * left out. */
+FALLIBLE compact_index(int folder, struct retention retention, struct sink *out,
+                       index_vec *forgotten);
