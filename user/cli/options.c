@@ -1,10 +1,13 @@
 #include "cli/options.h"
 
+#include "base/log.h"
+#include "cli/config.h"
 #include "runtimes/runtime.h"
 
 struct inputs {
     void *own;
     struct settings *settings;
+    struct config_flags *flags;
 };
 
 error_t option_result(struct error *error)
@@ -22,6 +25,7 @@ static error_t hand_out_inputs(int key, char *argument, struct argp_state *state
     const struct inputs *inputs = state->input;
     void **next = state->child_inputs;
     *next++ = inputs->own;
+    *next++ = inputs->flags;
     for (size_t i = 0; i < registry_count(option_group); i++)
         *next++ = inputs->settings;
     registry_each(runtime, runtime)
@@ -30,11 +34,25 @@ static error_t hand_out_inputs(int key, char *argument, struct argp_state *state
     return 0;
 }
 
+static struct error *apply_files(const struct config_flags *flags, struct settings *settings)
+{
+    /* Settings borrow their strings, so this lasts as long as the arguments do. */
+    static struct config config;
+    CLEANUP(caller_free) struct caller caller = caller_find();
+    TRY(config_gather(flags, &caller, &config));
+    TRY(config_apply(&config, settings));
+    AUTO_FREE char *taken = config_describe_files(&config);
+    if (*taken)
+        say("using %s", taken);
+    return NULL;
+}
+
 void options_parse(const struct argp *own, void *input, int argc, char **argv,
                    struct settings *settings)
 {
     AUTO_VEC VEC(struct argp_child) children = {0};
     vec_push(&children, {own});
+    vec_push(&children, {&config_argp});
     registry_each(group, option_group)
         vec_push(&children, {group->argp});
     registry_each(runtime, runtime)
@@ -48,5 +66,8 @@ void options_parse(const struct argp *own, void *input, int argc, char **argv,
     if (count + 1 < argc)
         settings->command = argv + count + 1;
     const struct argp all = {.parser = hand_out_inputs, .children = children.items};
-    argp_parse(&all, count, argv, 0, NULL, &(struct inputs){input, settings});
+    CLEANUP(config_flags_free) struct config_flags flags = {0};
+    config_respell(count, argv);
+    argp_parse(&all, count, argv, 0, NULL, &(struct inputs){input, settings, &flags});
+    option_result(apply_files(&flags, settings));
 }

@@ -14,7 +14,8 @@ enum {
     GROUP_CONTENT,
     GROUP_BUDGET,
     GROUP_RUNTIME,
-    GROUP_RARE = 20
+    GROUP_FILES = 19,
+    GROUP_RARE
 };
 
 /* To add options, define one in a new file and write REGISTER(option_group, its_name). Its
@@ -25,8 +26,9 @@ struct option_group {
 
 DECLARE_REGISTRY(option_group);
 
-/* Parses the verb's `own` options, whose input is `input`, and those of a capture. What follows
- * "--" becomes the settings' command. Wrong usage ends the program. */
+/* Parses the verb's `own` options, whose input is `input`, and those of a capture, over the
+ * defaults that files give. What follows "--" becomes the settings' command. Wrong usage ends the
+ * program. Call it once. */
 void options_parse(const struct argp *own, void *input, int argc, char **argv,
                    struct settings *settings);
 

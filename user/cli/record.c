@@ -3,6 +3,7 @@
 #include "cli/options.h"
 #include "cli/verb.h"
 #include "report/report.h"
+#include "session/select.h"
 #include "session/session.h"
 
 #define SUMMARY_ROWS 8
@@ -14,8 +15,11 @@ static const char documentation[] =
     "Examples:\n"
     "  sudo xprof-bpf -p 4242 -o logs -d 10s         ten seconds of a running job\n"
     "  sudo xprof-bpf -p 4242 -o logs --steps 20     its next twenty steps\n"
+    "  sudo xprof-bpf -p 4242 -o logs -g 50-100      its launches 50 to 100\n"
+    "  sudo xprof-bpf --name train.py -o logs -d 5s  every matching process\n"
     "  sudo xprof-bpf -o logs -- venv/bin/python train.py\n"
     "  sudo xprof-bpf -p 4242 -o logs --probe libc.so.6:read\n"
+    "  xprof-bpf config -o logs -b 64                store defaults\n"
     "  xprof-bpf report logs --format json\n"
     "\n"
     "Exit status: 0 a profile was written, 1 none could be, 2 wrong usage.";
@@ -67,12 +71,7 @@ struct error *record_main(int argc, char **argv, const struct caller *caller)
     static const struct argp argp = {NULL, parse, usage, documentation, NULL, add_verbs};
     CLEANUP(settings_free) struct settings settings = settings_create();
     options_parse(&argp, NULL, argc, argv, &settings);
-    if (settings.command && settings.pids.count)
-        return error_remedy(error_usage("both -p and a command are given"),
-                            "attach with -p PID, or start a job with -- COMMAND");
-    if (!settings.command && !settings.pids.count)
-        return error_remedy(error_usage("no job is given"),
-                            "try `sudo xprof-bpf -p PID -o LOGDIR`, or see --help");
+    TRY(selection_validate(&settings));
     if (!settings.logdir)
         return error_remedy(error_usage("no folder is given for the profile"), "add -o LOGDIR");
 

@@ -50,8 +50,9 @@ struct range launch_range(const struct launch_options *options)
     return options->range.last || !options->phase ? options->range : (struct range){1, 2};
 }
 
-static bool is_asked(const struct launch_options *options)
+bool launches_asked(const struct settings *settings)
 {
+    const struct launch_options *options = launch_options(settings);
     return options->phase || options->range.last;
 }
 
@@ -74,7 +75,7 @@ static uint64_t deadline_of(const struct recorder *recorder)
 static struct counter *counter_for(const struct watch *watch, const struct call *call)
 {
     const struct recorder *recorder = watch->recorder;
-    if (!is_asked(launch_options(watch->settings)) || !recorder->began ||
+    if (!launches_asked(watch->settings) || !recorder->began ||
         call->record->start < recorder->began || call->record->start > deadline_of(recorder))
         return NULL;
     vec_each(source, &recorder->sources)
@@ -132,7 +133,7 @@ void launches_release(struct watch *watch, const struct call *call)
 
 static void begin(struct watch *watch)
 {
-    if (is_asked(watch->options))
+    if (launches_asked(watch->settings))
         ((struct counter *)watch->state)->source = watch_source(watch, 0, "launch window");
 }
 
@@ -173,7 +174,7 @@ static bool is_closed(const struct watch *watch, uint64_t now)
 /* Processes that use no device, such as launchers, are not waited for. */
 static uint64_t tick(struct watch *watch, uint64_t now)
 {
-    if (!is_asked(watch->options))
+    if (!launches_asked(watch->settings))
         return FOREVER;
     AUTO_VEC watch_vec watches = all_watches(watch->recorder);
     bool any = false;

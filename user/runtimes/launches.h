@@ -23,6 +23,7 @@ struct launch_options {
 #define MAX_LAUNCH_PROFILES 1000
 
 struct launch_options *launch_options(const struct settings *settings);
+bool launches_asked(const struct settings *settings);
 /* The launches that are asked for; all zeroes if they are not counted. */
 struct range launch_range(const struct launch_options *options);
 
