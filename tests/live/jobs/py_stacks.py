@@ -1,0 +1,307 @@
+"""A plain Python process that runs scenarios on request, and knows nothing of xprof-bpf.
+
+Each line of input is a function's name and its arguments. The answer is what the job itself saw:
+its own clock, and its stacks as the interpreter gives them.
+"""
+
+import ctypes
+import json
+import os
+import sys
+import threading
+import time
+
+
+def frames_from(frame):
+    """[function, file, line] for each frame, outermost first."""
+    frames = []
+    while frame:
+        code = frame.f_code
+        frames.append(
+            [getattr(code, "co_qualname", code.co_name), code.co_filename, frame.f_lineno]
+        )
+        frame = frame.f_back
+    return frames[::-1]
+
+
+def in_threads(*functions):
+    results = {}
+
+    def run(function):
+        results[function.__name__] = function()
+
+    threads = [threading.Thread(target=run, args=(function,)) for function in functions]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return results
+
+
+def timed(function, seconds):
+    start = time.monotonic()
+    callers = function(start + seconds)
+    elapsed = time.monotonic() - start
+    return {"tid": threading.get_native_id(), "seconds": elapsed, "stack": callers}
+
+
+def here():
+    return frames_from(sys._getframe(1))
+
+
+def computes(until):
+    while time.monotonic() < until:
+        sum(range(100))
+    return here()
+
+
+def größe_berechnen(until):
+    time.sleep(until - time.monotonic())
+    return here()
+
+
+class 模型:
+    def 训练(self, until):
+        time.sleep(until - time.monotonic())
+        return here()
+
+
+def several_threads(seconds):
+    far = {"time": time, "here": here}
+    source = "def 𠮷_step(until):\n  time.sleep(until - time.monotonic())\n  return here()"
+    exec(compile(source, "/données/🐍 модель.py", "exec"), far)
+
+    def busy():
+        return timed(computes, seconds)
+
+    def latin():
+        return timed(größe_berechnen, seconds)
+
+    def chinese():
+        return timed(模型().训练, seconds)
+
+    def astral():
+        return timed(far["𠮷_step"], seconds)
+
+    return in_threads(busy, latin, chinese, astral)
+
+
+def on_main_thread(seconds):
+    return timed(computes, seconds)
+
+
+def park(*functions):
+    """Runs each in a thread that never ends, and gives their stacks once those stand still."""
+    threads = [threading.Thread(target=function, daemon=True) for function in functions]
+    for thread in threads:
+        thread.start()
+    while True:
+        frames = sys._current_frames()
+        stacks = {thread.native_id: frames_from(frames[thread.ident]) for thread in threads}
+        if all(stack[-1][0].split(".")[-1].startswith("stuck") for stack in stacks.values()):
+            time.sleep(0.1)
+            frames = sys._current_frames()
+            if all(stacks[t.native_id] == frames_from(frames[t.ident]) for t in threads):
+                return stacks
+        time.sleep(0.01)
+
+
+def deadlock():
+    left, right = threading.Lock(), threading.Lock()
+    both = threading.Barrier(2)
+
+    def stuck_on_right():
+        with left:
+            both.wait()
+            right.acquire()
+
+    def stuck_on_left():
+        with right:
+            both.wait()
+            left.acquire()
+
+    return park(stuck_on_right, stuck_on_left)
+
+
+def stuck():
+    lock = threading.Lock()
+    lock.acquire()
+    lock.acquire()
+
+
+def odd_frames():
+    """Every way in which a frame comes to be on a stack."""
+
+    def generator():
+        yield stuck()
+
+    def delegates():
+        yield from generator()
+
+    def in_generator():
+        for _ in delegates():
+            pass
+
+    async def inner():
+        stuck()
+
+    async def outer():
+        await inner()
+
+    def in_coroutine():
+        outer().send(None)
+
+    class Made:
+        def __init__(self, last):
+            if last:
+                stuck()
+
+    def in_specialised_constructor():
+        for count in range(1000):
+            Made(count == 999)
+
+    def through_c():
+        sorted([1], key=lambda _: [stuck() for _ in "x"])
+
+    def while_handling():
+        try:
+            raise KeyError
+        except KeyError:
+            stuck()
+
+    def recurses(depth=700):
+        return recurses(depth - 1) if depth else stuck()
+
+    def far_lines():
+        source = "def f():\n" + "  x = len('')\n\n\n" * 400 + "  max(\n" + "\n" * 300 + "  1, 2,\n"
+        space = {"stuck": stuck}
+        exec(compile(source + "  key=lambda _: stuck())", "<long>", "exec"), space)
+        space["f"]()
+
+    def in_subclassed_name():
+        class Path(str):
+            pass
+
+        code = compile("stuck()", "x", "exec").replace(co_filename=Path("/sub/clåss.py"))
+        exec(code, {"stuck": stuck})
+
+    return park(
+        *(in_generator, in_coroutine, in_specialised_constructor, through_c, while_handling),
+        *(recurses, far_lines, in_subclassed_name),
+    )
+
+
+def too_deep():
+    sys.setrecursionlimit(10000)
+
+    def recurses(depth=5000):
+        return recurses(depth - 1) if depth else stuck()
+
+    return len(park(recurses))
+
+
+def undecodable_path():
+    code = compile("stuck()", os.fsdecode(b"/bad\xff\x1b.py"), "exec")
+    return len(park(lambda: exec(code, {"stuck": stuck})))
+
+
+def many_threads(count):
+    return list(park(*[stuck] * count))
+
+
+def churn(seconds):
+    """Calls that last nanoseconds. Each function has one caller, whose name begins its own."""
+
+    def c_a_x():
+        return 1
+
+    def c_b_y():
+        return 2
+
+    def c_a():
+        return c_a_x()
+
+    def c_b():
+        return c_b_y()
+
+    def c_g_z():
+        return 3
+
+    def c_g():
+        while True:
+            yield c_g_z()
+
+    def c():
+        until = time.monotonic() + seconds
+        items = c_g()
+        while time.monotonic() < until:
+            for _ in range(100):
+                c_a()
+                c_b()
+                next(items)
+
+    def brief_threads():
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            in_threads(os.getpid)
+
+    start = time.monotonic()
+    thread = threading.Thread(target=brief_threads)
+    thread.start()
+    c()
+    elapsed = time.monotonic() - start
+    thread.join()
+    return elapsed
+
+
+def generated(count, seconds):
+    """Each function is freed before the next is made, which then gets its addresses."""
+    for number in range(count):
+        space = {"time": time}
+        exec(f"def made_{number}(): time.sleep({seconds})", space)
+        space.pop(f"made_{number}")()
+
+
+def called_from_c_thread(seconds):
+    """A thread that Python did not start, and that has a Python state only during the call."""
+    libc = ctypes.CDLL(None)
+    result = {}
+
+    @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+    def callback(_):
+        result.update(timed(größe_berechnen, seconds))
+
+    thread = ctypes.c_ulong()
+    libc.pthread_create(ctypes.byref(thread), None, callback, None)
+    libc.pthread_join(thread, None)
+    return result
+
+
+def calls_libc(seconds):
+    """Gives a probe on getppid something to record, on either side of a Python function."""
+    os.getppid()
+    result = timed(größe_berechnen, seconds)
+    os.getppid()
+    return result
+
+
+def fork():
+    """The child answers from now on."""
+    child = os.fork()
+    if child:
+        os.waitpid(child, 0)
+        os._exit(0)
+    return os.getpid()
+
+
+def main():
+    if len(sys.argv) > 1:
+        print(json.dumps(on_main_thread(float(sys.argv[1]))))
+        return
+    print("ready", flush=True)
+    for line in sys.stdin:
+        name, *arguments = json.loads(line)
+        print(json.dumps(globals()[name](*arguments)), flush=True)
+
+
+main()

@@ -1,0 +1,304 @@
+"""Python stacks, on real interpreters, against the job's own clock and tracebacks."""
+
+import json
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from harness import JOBS, Job, Tracer, only_profile, profiles, python, trace, wait_for, xprof_bpf
+from xspace import Space, xprof_tools
+
+pytestmark = pytest.mark.usefixtures("bpf")
+each_version = pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.13t"])
+
+SCRIPT = JOBS / "py_stacks.py"
+LEVEL_1 = ("--python-tracer-level", "1")
+PROBE = ("--probe", "libc.so.6:getppid")
+STACKS = "/xprof-bpf:stacks"
+PYTHON_LINES = 1 << 22
+SECOND = 1e9
+
+
+def interpreter(version):
+    path = python(f"cpython-{version}")
+    if not path.exists():
+        pytest.skip(f"NOT TESTED, no CPython {version}: see scripts/needs/cpython.sh")
+    return path
+
+
+def start(version="3.11", prefix=()):
+    return Job(*prefix, interpreter(version), SCRIPT)
+
+
+def call(job, *request):
+    return json.loads(job.ask(json.dumps(request)))
+
+
+def record(job, logdir, *request, options=LEVEL_1):
+    with trace(job, logdir, *options):
+        answer = call(job, *request)
+    return Space(only_profile(logdir)), answer
+
+
+def look(job, logdir):
+    """A short capture of a job that stands still."""
+    trace(job, logdir, *LEVEL_1, "-d", "200ms").finish()
+    return Space(only_profile(logdir))
+
+
+def spans(space, tid):
+    """Each span comes after its callers."""
+    events = [e for e in space.events if e.line_id == int(tid) + PYTHON_LINES]
+    return sorted(events, key=lambda e: (e.start, -e.end))
+
+
+def stacks(space, tid=None):
+    return [e for e in space.events if e.plane == STACKS and tid in (None, e.line_id)]
+
+
+def frames(event):
+    return [re.fullmatch(r"(.*) \((.*):(\d+)\)", part).groups() for part in event.name.split(" > ")]
+
+
+def as_name(stack):
+    return " > ".join(f"{function} ({file}:{line})" for function, file, line in stack)
+
+
+def check_timed(space, seen, tid=None):
+    """`seen` is what the job's timed() gave."""
+    line = spans(space, tid or seen["tid"])
+    (span,) = (e for e in line if e.name == seen["stack"][-1][0])
+    around = [e for e in line if e.start <= span.start and span.end <= e.end]
+    assert [[e.name, e.stats["file"]] for e in around] == [frame[:2] for frame in seen["stack"]]
+    assert span.stats["first_line"] < span.stats["line"] < seen["stack"][-1][2]
+    assert all(e.stats["sampled"] == 1 and "group_id" not in e.stats for e in line)
+    assert span.duration / SECOND == pytest.approx(seen["seconds"], rel=0.1)
+
+
+def check_parked(space, expected):
+    for tid, stack in expected.items():
+        shown = [[e.name, e.stats["file"], e.stats["line"]] for e in spans(space, tid)]
+        assert shown[: len(stack)] == stack
+        for event in stacks(space, int(tid)):
+            assert event.name == as_name(stack[event.stats.get("frames_cut", 0) :])
+
+
+@pytest.fixture(autouse=True)
+def tracer_is_not_starved(monkeypatch):
+    """On a busy machine, a sampler that waits for a processor measures the machine."""
+    start_tracer = Tracer.__init__
+    monkeypatch.setattr(
+        Tracer,
+        "__init__",
+        lambda *arguments: start_tracer(*arguments, prefix=("nice", "-n", "-20")),
+    )
+
+
+@each_version
+def test_half_a_second_in_threads_that_start_later(version, logdir):
+    space, threads = record(start(version), logdir, "several_threads", 0.5)
+    assert len(threads) == 4
+    for seen in threads.values():
+        check_timed(space, seen)
+        assert re.fullmatch(rf"Python python/{seen['tid']}", spans(space, seen["tid"])[0].line)
+    assert space.named("𠮷_step")[0].stats["file"] == "/données/🐍 модель.py"
+    assert space.planes[STACKS]["python_version"] == version.rstrip("t")
+
+
+@each_version
+def test_a_deadlocked_job_shows_both_stacks(version, logdir):
+    job = start(version)
+    expected = call(job, "deadlock")
+    space = look(job, logdir)
+    assert len(expected) == 2
+    check_parked(space, expected)
+    assert {e.line for e in stacks(space, job.pid)} == {"main"}
+
+
+@each_version
+def test_every_kind_of_frame_matches_the_traceback(version, logdir):
+    job = start(version)
+    expected = call(job, "odd_frames")
+    space = look(job, logdir)
+    check_parked(space, expected)
+    assert any("frames_cut" in e.stats for e in stacks(space))
+    assert space.planes[STACKS]["discarded_samples"] == 0
+
+
+@each_version
+def test_fast_calls_and_brief_threads_give_no_false_stack(version, logdir):
+    job = start(version)
+    space, seconds = record(job, logdir, "churn", 1)
+    for event in stacks(space, job.pid):
+        names = [function.split(".")[-1] for function, _, _ in frames(event)]
+        assert names[0] == "<module>"
+        for caller, callee in zip(names, names[1:], strict=False):
+            assert not callee.startswith("c_") or callee[:-2] == caller, event.name
+    loop = sum(e.duration for e in spans(space, job.pid) if e.name.split(".")[-1] == "c")
+    assert loop / SECOND == pytest.approx(seconds, rel=0.15)
+    totals = space.planes[STACKS]
+    assert totals["discarded_samples"] < totals["samples"] / 10
+
+
+@each_version
+def test_generated_code_and_threads_of_c(version, logdir):
+    job = start(version)
+    with trace(job, logdir, *LEVEL_1):
+        call(job, "generated", 4, 0.1)
+        seen = call(job, "called_from_c_thread", 0.5)
+    space = Space(only_profile(logdir))
+    made = [e.name for e in spans(space, job.pid) if e.name.startswith("made_")]
+    assert made == [f"made_{number}" for number in range(4)]
+    check_timed(space, seen)
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.13"])
+def test_in_a_pid_namespace_lines_have_our_ids(version, logdir):
+    job = start(version, prefix=("unshare", "--pid", "--fork", "--kill-child"))
+    pid = int(Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text())
+    inside = call(job, "deadlock")
+    Tracer("-p", pid, "-o", logdir, *LEVEL_1, "-d", "200ms").finish()
+    outside = {
+        re.search(r"NSpid:.*\t(\d+)", (task / "status").read_text())[1]: task.name
+        for task in Path(f"/proc/{pid}/task").iterdir()
+    }
+    check_parked(Space(only_profile(logdir)), {outside[tid]: inside[tid] for tid in inside})
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.11"])
+def test_a_forked_child(version, logdir):
+    job = start(version)
+    child = call(job, "fork")
+    with Tracer("-p", child, "-o", logdir, *LEVEL_1):
+        seen = call(job, "on_main_thread", 0.5)
+    job.stdin.close()
+    assert seen["tid"] == child
+    check_timed(Space(only_profile(logdir)), seen)
+
+
+def test_a_command_that_becomes_python_and_ends(logdir):
+    script = f"exec {interpreter('3.12')} {SCRIPT} 0.5"
+    tracer = Tracer("-o", logdir, *LEVEL_1, "--", "sh", "-c", script).finish()
+    check_timed(Space(only_profile(logdir)), json.loads(tracer.summary.splitlines()[0]))
+    assert "warning" not in tracer.messages
+
+
+def test_no_span_covers_time_in_which_no_sample_was_taken(logdir):
+    job = start()
+    with trace(job, logdir, *LEVEL_1) as tracer:
+        call(job, "on_main_thread", 0.1)
+        tracer.send_signal(signal.SIGSTOP)
+        time.sleep(0.8)
+        tracer.send_signal(signal.SIGCONT)
+        call(job, "on_main_thread", 0.1)
+    outermost = Space(only_profile(logdir)).named("<module>")
+    gaps = [b.start - a.end for a, b in zip(outermost, outermost[1:], strict=False)]
+    assert max(gaps) > 0.6 * SECOND
+
+
+def test_a_killed_capture_keeps_the_stacks_of_a_hung_job(logdir, tmp_path):
+    job = start()
+    expected = call(job, "deadlock")
+    tracer = trace(job, logdir, *LEVEL_1)
+    (spool,) = (path.parent for path in logdir.glob("**/index"))
+    wait_for(
+        lambda: sum(path.read_bytes().count(b"python") for path in spool.glob("calls-*")) >= 3,
+        "a run of each thread",
+    )
+    tracer.stop()
+    xprof_bpf("convert", spool, "-o", tmp_path / "saved")
+    check_parked(Space(only_profile(tmp_path / "saved")), expected)
+
+
+def test_hundreds_of_threads(logdir):
+    job = start()
+    tids = call(job, "many_threads", 300)
+    assert {e.line_id for e in stacks(look(job, logdir))} == {job.pid, *tids}
+
+
+def test_a_path_that_is_not_text_and_a_stack_that_is_too_deep(logdir):
+    job = start()
+    call(job, "undecodable_path")
+    call(job, "too_deep")
+    trace(job, logdir, *LEVEL_1, "-d", "1s").finish()
+    space = Space(only_profile(logdir))
+    assert r"/bad\xff\x1b.py" in {e.stats.get("file") for e in space.events}
+    assert any("4096 frames" in warning for warning in space.warnings)
+
+
+def test_an_unknown_interpreter_gets_a_warning_and_the_rest(logdir):
+    space, _ = record(start("3.9"), logdir, "calls_libc", 0.1, options=LEVEL_1 + PROBE)
+    (warning,) = space.warnings
+    assert "older than Python 3.10" in warning and "3.10 to 3.13" in warning
+    assert space.counts() == {"getppid": 2}
+
+
+def test_an_unknown_interpreter_is_no_matter_at_level_0(logdir):
+    space, _ = record(start("3.9"), logdir, "calls_libc", 0.1, options=PROBE)
+    assert not space.warnings
+
+
+def test_a_process_without_python(calls, logdir):
+    tracer = trace(calls, logdir, *LEVEL_1).finish(signal.SIGINT, status=1)
+    assert "never loaded Python" in tracer.messages
+
+
+@pytest.mark.parametrize("level", ["2", "-1", "yes", ""])
+def test_a_wrong_level(level, logdir):
+    done = xprof_bpf("-o", logdir, f"--python-tracer-level={level}", "--", "true", status=2)
+    assert "--python-tracer-level" in done.stderr
+
+
+def test_level_0_keeps_stacks_out_of_the_trace(logdir):
+    job = start()
+    space, seen = record(job, logdir, "calls_libc", 1, options=PROBE)
+    assert not spans(space, job.pid)
+    inside = [e for e in stacks(space, job.pid) if frames(e)[-1][0] == "größe_berechnen"]
+    assert {e.line for e in inside} == {"main"}
+    assert all(e.name.startswith(as_name(seen["stack"][:-1])) for e in inside)
+    assert sum(e.duration for e in inside) / SECOND == pytest.approx(seen["seconds"], rel=0.15)
+    assert 5 <= sum(e.stats["samples"] for e in inside) / seen["seconds"] <= 28
+
+
+@pytest.mark.parametrize("options", [(), PROBE])
+def test_level_0_makes_no_profile_of_stacks_alone(options, logdir):
+    job = start()
+    tracer = trace(job, logdir, *options)
+    call(job, "on_main_thread", 0.2)
+    tracer.finish(signal.SIGINT, status=1)
+    assert not profiles(logdir)
+
+
+def test_host_level_0_takes_stacks_only_on_request(tmp_path):
+    job = start()
+    off = ("--host-tracer-level", "0")
+    space, _ = record(job, tmp_path / "0", "calls_libc", 0.2, options=off + PROBE)
+    assert STACKS not in space.planes
+    space, _ = record(job, tmp_path / "1", "calls_libc", 0.2, options=off + LEVEL_1)
+    assert space.named("größe_berechnen")
+
+
+def test_xprof_shows_the_spans_and_ignores_the_stacks(logdir):
+    job = start()
+    record(job, logdir, "calls_libc", 0.3, options=LEVEL_1 + PROBE)
+    viewer, overview = xprof_tools(only_profile(logdir), "trace_viewer", "overview_page")
+    events = viewer["traceEvents"]
+    (span,) = (e for e in events if e.get("name") == "größe_berechnen")
+    assert span["args"]["file"] == str(SCRIPT) and int(span["args"]["sampled"]) == 1
+    assert f"Python python/{job.pid}" in {e.get("args", {}).get("name") for e in events}
+    assert "py_stacks.py:" not in json.dumps([viewer, overview])
+
+
+@pytest.mark.parametrize("kind", ["py_function", "generator"])
+def test_level_0_finds_python_on_the_threads_of_tensorflow(kind, tensorflow, logdir):
+    job = tensorflow()
+    job.prepare("python.slow_input", kind=kind)
+    with trace(job, logdir):
+        seconds = job.run(count=100)
+    space = Space(only_profile(logdir))
+    inside = [e for e in stacks(space) if frames(e)[-1][0].endswith("decode_slowly")]
+    assert "main" not in {e.line for e in inside}
+    assert sum(e.duration for e in inside) / SECOND == pytest.approx(seconds, rel=0.3)
+    assert not any(e.line.startswith("Python ") for e in space.events)
