@@ -140,4 +140,5 @@ struct xb_control {
     __u32 stopped;
     __u32 held_pid; /* the process that we started */
     __u64 holds;    /* how often we have stopped it */
+    __u64 forks;    /* of the probed processes */
 };

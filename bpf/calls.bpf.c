@@ -36,6 +36,13 @@ struct {
     __type(value, struct xb_open_call);
 } open_calls SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, XB_MAX_SOURCES);
+    __type(key, __u32);
+    __type(value, __u8);
+} probed_pids SEC(".maps");
+
 struct thread {
     __u32 tid;
     bool announced;
@@ -169,7 +176,8 @@ static __always_inline void enter(const struct pt_regs *regs, const struct hit *
         .value_count = count,
     };
     call->slot = hit->slot;
-    load(&call->return_address, hit->slot);
+    if ((hit->site.role & (XB_EXIT | XB_IF)) != XB_EXIT) /* else it ends at once */
+        load(&call->return_address, hit->slot);
     if (count) {
         struct frame frame = frame_of(regs, hit->slot);
         run_reads(call, recipe, &frame, false);
@@ -187,8 +195,8 @@ static __always_inline void leave(const struct pt_regs *regs, const struct hit *
     call->record.end = hit->site.role & XB_ENTER ? call->record.start : bpf_ktime_get_ns();
 
     __u64 return_address = 0;
-    if (hit->site.role & XB_SHARED && load(&return_address, hit->slot) &&
-        return_address != call->return_address) {
+    if ((hit->site.role & (XB_SHARED | XB_ENTER)) == XB_SHARED &&
+        load(&return_address, hit->slot) && return_address != call->return_address) {
         call->record.flags |= XB_UNWOUND;
         call->record.end = call->record.start;
     } else if (hit->site.role & XB_TAIL) {
@@ -253,5 +261,19 @@ int on_exec(void *context)
     (void)context;
     if (!control.stopped)
         hold();
+    return 0;
+}
+
+/* The tracepoint's arguments are the parent and the child. */
+SEC("raw_tp/sched_process_fork")
+int on_fork(struct task_struct *const *tasks)
+{
+    struct task_struct *parent = tasks[0];
+    struct task_struct *child = tasks[1];
+    if (BPF_CORE_READ(parent, mm) == BPF_CORE_READ(child, mm))
+        return 0;
+    __u32 pid = visible_pid(parent);
+    if (bpf_map_lookup_elem(&probed_pids, &pid))
+        __sync_fetch_and_add(&control.forks, 1);
     return 0;
 }

@@ -26,6 +26,7 @@ struct task_struct {
     int pid, tgid;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct mm_struct *mm;
 } RELOCATED;
 
 struct pt_regs {

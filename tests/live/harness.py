@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import signal
 import subprocess
 import threading
@@ -143,7 +144,8 @@ class Tracer(Process):
             self.send_signal(signal_number)
         self.wait(TIMEOUT)
         self.messages += "".join(iter(lambda: self.lines.get(timeout=TIMEOUT), None))
-        self.summary = "".join(iter(lambda: self.output.get(timeout=TIMEOUT), None))
+        printed = "".join(iter(lambda: self.output.get(timeout=TIMEOUT), None))
+        self.summary = re.sub(r"\n {11}(?=\S)", " ", printed)  # with its sentences unwrapped
         assert self.returncode == status, self.messages
         return self
 

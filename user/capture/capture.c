@@ -157,6 +157,27 @@ void capture_reset_source(struct capture *capture, uint16_t source)
             capture->keys[index] = 0;
 }
 
+bool capture_has_open_calls(const struct capture *capture, uint16_t source)
+{
+    for (uint32_t index = 0; index < XB_MAX_OPEN; index++)
+        if (capture->keys[index] >> XB_SLOT_BITS == source)
+            return true;
+    return false;
+}
+
+void capture_count_forks(struct capture *capture, pid_t pid)
+{
+    uint8_t present = 1;
+    bpf_map_update_elem(bpf_map__fd(capture->bpf->maps.probed_pids), &pid, &present, BPF_ANY);
+    if (!capture->bpf->links.on_fork)
+        capture->bpf->links.on_fork = bpf_program__attach(capture->bpf->progs.on_fork);
+}
+
+uint64_t capture_forks(const struct capture *capture)
+{
+    return __atomic_load_n(&capture->bpf->bss->control.forks, __ATOMIC_ACQUIRE);
+}
+
 struct error *capture_hold(struct capture *capture, pid_t pid)
 {
     capture->bpf->bss->control.held_pid = (uint32_t)pid;

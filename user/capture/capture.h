@@ -41,6 +41,12 @@ void capture_open_calls(struct capture *capture, open_call_visitor *visit, void 
 /* Clears the recipe and the open calls of a source whose process is gone, for another to use. */
 void capture_reset_source(struct capture *capture, uint16_t source);
 
+bool capture_has_open_calls(const struct capture *capture, uint16_t source);
+
+/* Counts the process's forks from now on, together with those of the others. */
+void capture_count_forks(struct capture *capture, pid_t pid);
+uint64_t capture_forks(const struct capture *capture);
+
 /* Makes `pid` stop itself after each exec and at each XB_HOLD site. 0 ends that. */
 FALLIBLE capture_hold(struct capture *capture, pid_t pid);
 /* How often it has done so. */

@@ -96,6 +96,14 @@ void links_close_all(struct links *links)
         links_close(links, links->open.items[0]);
 }
 
+bool links_are_closing(struct links *links)
+{
+    pthread_mutex_lock(&links->lock);
+    bool closing = links->closers > 0;
+    pthread_mutex_unlock(&links->lock);
+    return closing;
+}
+
 void links_destroy(struct links *links)
 {
     links_close_all(links);

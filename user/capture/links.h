@@ -30,3 +30,5 @@ FALLIBLE links_attach(struct links *links, pid_t pid, int file, const struct pla
                       size_t count, struct link **link);
 void links_close(struct links *links, struct link *link);
 void links_close_all(struct links *links);
+/* Whether a link that was closed may still be in place. */
+bool links_are_closing(struct links *links);

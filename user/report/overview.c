@@ -95,11 +95,26 @@ static void write_costs(const struct profile *profile, struct document *document
                      format_duration((double)probe_time).text);
 }
 
+static void write_left_out(const struct profile *profile, struct document *document)
+{
+    const struct xstat *share = xstats_find(profile_stats(profile), "left_out_op_time_share");
+    const struct xstat *when = xstats_find(profile_stats(profile), "left_out_window_share");
+    struct text types = xstats_text(profile_stats(profile), "left_out");
+    document_text(document, "left_out", types);
+    document_number(document, "left_out_op_time_share", CELL_SHARE, share ? share->real : NAN);
+    if (share && when)
+        document_say(document, "Left out",
+                     "cheap calls that held %.1f%% of op time, for %.0f%% of the window, so their "
+                     "counts are too low (level 3 has them all): %.*s",
+                     share->real * 100, when->real * 100, TEXT_ARG(types));
+}
+
 static void write_overview(void *state, const struct profile *profile, struct document *document)
 {
     (void)state;
     write_heading(profile, document);
     write_steps(profile, document);
+    write_left_out(profile, document);
     write_costs(profile, document);
 }
 

@@ -2,10 +2,12 @@
 
 #include "base/units.h"
 #include "report/render.h"
+#include "timeline/timeline.h"
 
 #define BAR_WIDTH 16
 #define MAX_TEXT_WIDTH 56
 #define LABEL_WIDTH 10
+#define SENTENCE_WIDTH 89
 
 static bool is_continuation(char byte)
 {
@@ -115,14 +117,32 @@ static void print_table(FILE *out, const struct table *table, size_t limit)
         print_row(out, table, texts.items + first, widths);
 }
 
+static void print_wrapped(FILE *out, const char *label, const char *text)
+{
+    fprintf(out, "%-*s", LABEL_WIDTH, label);
+    while (width_of(text) > SENTENCE_WIDTH) {
+        const char *space = memrchr(text, ' ', bytes_of_width(text, SENTENCE_WIDTH + 1));
+        if (!space && !(space = strchr(text, ' ')))
+            break;
+        fprintf(out, " %.*s\n%*s", (int)(space - text), text, LABEL_WIDTH, "");
+        text = space + 1;
+    }
+    fprintf(out, " %s\n", text);
+}
+
 void render_text(FILE *out, const struct document *document, size_t rows, bool warnings)
 {
     if (document->heading)
         fprintf(out, "%s\n\n", document->heading);
     vec_each(sentence, &document->sentences)
-        fprintf(out, "%-*s %s\n", LABEL_WIDTH, sentence->label, sentence->text);
+        print_wrapped(out, sentence->label, sentence->text);
     vec_each(table, &document->tables)
         print_table(out, *table, rows);
-    for (size_t i = 0; warnings && i < document->warnings.count; i++)
-        fprintf(out, "%sWarning: %s\n", i ? "" : "\n", document->warnings.items[i]);
+    const char *separator = "\n";
+    vec_each(warning, &document->warnings) {
+        if (!warnings || text_starts(text_of(*warning), LEFT_OUT_NOTE))
+            continue;
+        fprintf(out, "%sWarning: %s\n", separator, *warning);
+        separator = "";
+    }
 }

@@ -9,6 +9,9 @@ enum probe_trait {
     PROBE_WRAPPER = 1 << 1, /* see `wrapper` in sites/choose.h */
     /* No exception or fiber switch ever crosses it, so a return probe cannot abort the job. */
     PROBE_PLAIN_C = 1 << 2,
+    /* The other calls keep their meaning without it, so --overhead may shed it. Level 3 implies it.
+     */
+    PROBE_OPTIONAL = 1 << 3,
 };
 
 struct probe {

@@ -62,6 +62,7 @@ void recorder_take(void *context, const struct xb_record *record)
     if (record->type != XB_RECORD_CALL)
         return;
     source->calls++;
+    source->bytes += record->size;
     recorder->calls++;
     struct watch *watch = source->watch;
     struct call call = {record, source->kind, source->name};
@@ -87,6 +88,7 @@ void recorder_drain(struct recorder *recorder)
         recorder->lost += lost;
     }
     recorder->losses_read = before;
+    watch_tidy(recorder, before);
 }
 
 struct ending {

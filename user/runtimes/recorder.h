@@ -15,7 +15,12 @@ struct live_source {
     site_vec sites;
     struct link *link; /* NULL while it is pending, and once it is removed */
     bool pending, placed;
+    uint8_t level;
+    bool optional;       /* has a link of its own, and so can be removed alone */
+    bool shed;           /* for good, by --overhead */
+    uint64_t removed_at; /* while its link waits for its open calls; else 0 */
     uint64_t calls, lost;
+    uint64_t bytes; /* of its calls' records */
 };
 
 struct recorder {
@@ -34,6 +39,7 @@ struct recorder {
     uint64_t calls, lost, losses_read;
     uint64_t windows;
     struct probe_costs costs;
+    uint64_t forks_seen, forks_cleared_at;
     enum {
         SECCOMP_UNTESTED,
         SECCOMP_SURVIVES,

@@ -1,6 +1,7 @@
 /* --probe LIBRARY:SYMBOL: any function that the user names. It may throw or switch fibers, so it
  * never gets a return probe. */
 #include "base/log.h"
+#include "runtimes/overhead.h"
 #include "runtimes/watch.h"
 
 struct state {
@@ -59,8 +60,9 @@ static struct error *probe_symbol(struct watch *watch, struct module *module, co
         if (strstr(match->name, ".cold") || (*map_at(&probed, match->symbol.address))++)
             continue;
         uint16_t source;
-        struct error *error =
-            watch_function(watch, module, match->symbol, &(struct probe){match->name}, &source);
+        struct probe probe = {match->name,
+                              .traits = overhead_budget(watch->settings) > 0 ? PROBE_OPTIONAL : 0};
+        struct error *error = watch_function(watch, module, match->symbol, &probe, &source);
         placed += !error;
         if (error && matches.count > 1)
             watch_warn(watch, "%s in %s is not recorded: %s", match->name, module->name,

@@ -1,13 +1,8 @@
 #include "runtimes/watch.h"
 
-#include <errno.h>
 #include <linux/seccomp.h>
 
-#include "base/log.h"
-#include "capture/links.h"
 #include "capture/self.h"
-
-typedef VEC(uint16_t) source_vec;
 
 void watch_warn(struct watch *watch, const char *format, ...)
 {
@@ -16,6 +11,25 @@ void watch_warn(struct watch *watch, const char *format, ...)
         return;
     recorder_warn(watch->recorder, watch->process_index, "%s", text);
     vec_push(&watch->warned, TAKE(text));
+}
+
+static void count_traps(const site_vec *sites, struct source *source)
+{
+    if (!sites->count)
+        return;
+    bool stepped_exit = false;
+    vec_each(site, sites)
+        stepped_exit |= site->kind == SITE_STEPPED && !(site->does.role & XB_ENTER);
+    source->stepped_traps = (unsigned)stepped_exit + (vec_last(sites)->kind == SITE_STEPPED);
+    source->emulated_traps = (unsigned)MIN(sites->count, 2) - source->stepped_traps;
+}
+
+uint64_t watch_call_cost(const struct recorder *recorder, const site_vec *sites)
+{
+    struct source traps = {0};
+    count_traps(sites, &traps);
+    return traps.emulated_traps * recorder->costs.emulated +
+           traps.stepped_traps * recorder->costs.stepped;
 }
 
 static bool has_room(const struct recorder *recorder)
@@ -31,14 +45,7 @@ static uint16_t add_source(struct watch *watch, struct live_source live)
                       : (uint16_t)recorder->sources.count;
     struct source stored = {watch->process_index, (char *)watch->runtime->meaning.name, live.kind,
                             live.name};
-    if (live.sites.count) {
-        bool stepped_exit = false;
-        vec_each(site, &live.sites)
-            stepped_exit |= site->kind == SITE_STEPPED && !(site->does.role & XB_ENTER);
-        stored.stepped_traps =
-            (unsigned)stepped_exit + (vec_last(&live.sites)->kind == SITE_STEPPED);
-        stored.emulated_traps = (unsigned)MIN(live.sites.count, 2) - stored.stepped_traps;
-    }
+    count_traps(&live.sites, &stored);
     if (recorder->spool)
         spool_write_source(recorder->spool, id, &stored);
     live.watch = watch;
@@ -117,10 +124,14 @@ struct error *watch_function(struct watch *watch, struct module *module, struct 
                      needs_of(watch, probe), &sites));
 
     char *name = probe->name ? xstrdup(probe->name) : text_demangle(probe->symbol);
-    *source = add_source(
-        watch,
-        (struct live_source){
-            .kind = probe->kind, .name = name, .module = module, .sites = sites, .pending = true});
+    *source = add_source(watch, (struct live_source){.kind = probe->kind,
+                                                     .name = name,
+                                                     .module = module,
+                                                     .sites = sites,
+                                                     .pending = true,
+                                                     .level = probe->level,
+                                                     .optional = probe->traits & PROBE_OPTIONAL ||
+                                                                 probe->level == 3});
     watch->active = true;
     for (unsigned i = 0; i < XB_MAX_VALUES; i++)
         if (probe->reads[i].origin)
@@ -185,89 +196,4 @@ size_t watch_table(struct watch *watch, struct module *module, enum symbol_scope
 {
     uint16_t last;
     return watch_rows(watch, module, scope, table, count, &last);
-}
-
-/* All the sources are in one module. */
-static struct error *place(struct recorder *recorder, const uint16_t *ids, size_t count)
-{
-    struct live_source *sources = recorder->sources.items;
-    const struct module *module = sources[ids[0]].module;
-    AUTO_VEC VEC(struct placement) placements = {0};
-    for (size_t i = 0; i < count; i++) {
-        vec_each(site, &sources[ids[i]].sites) {
-            const struct segment *segment =
-                image_segment(module->image, (struct extent){site->address, 1});
-            vec_push(&placements, {segment->offset + (site->address - segment->address), site->does,
-                                   site->kind == SITE_RETURN_PROBE})
-                ->does.source = ids[i];
-        }
-    }
-    struct link *link = NULL;
-    if (recorder->capture)
-        TRY(links_attach(capture_links(recorder->capture), module->process->pid, module->image->fd,
-                         placements.items, placements.count, &link));
-    for (size_t i = 0; i < count; i++) {
-        struct live_source *source = &sources[ids[i]];
-        source->link = link;
-        source->placed = true;
-        if (recorder->capture)
-            capture_recipe(recorder->capture, ids[i])->enabled = true;
-        AUTO_FREE char *sites = sites_describe(&source->sites);
-        if (recorder->settings->verbose)
-            say("probing %s in %s: %s", source->name, module->name, sites);
-    }
-    return NULL;
-}
-
-/* One instruction that the kernel refuses fails a whole link, so then each is tried alone. */
-static void place_module(struct recorder *recorder, const source_vec *ids)
-{
-    AUTO(error) *together = place(recorder, ids->items, ids->count);
-    if (!together || together->errnum == ESRCH)
-        return;
-    if (together->errnum == EPERM || together->errnum == EACCES) {
-        if (!recorder->failure)
-            recorder->failure = TAKE(together);
-        return;
-    }
-    vec_each(id, ids) {
-        AUTO(error) *alone = place(recorder, id, 1);
-        const struct live_source *source = &recorder->sources.items[*id];
-        if (alone)
-            watch_warn(source->watch, "%s in %s is not recorded: %s", source->name,
-                       source->module->name, alone->message);
-    }
-}
-
-void watch_commit(struct recorder *recorder)
-{
-    for (;;) {
-        AUTO_VEC source_vec ids = {0};
-        struct module *module = NULL;
-        vec_each(source, &recorder->sources) {
-            if (source->pending && (!module || source->module == module)) {
-                module = source->module;
-                source->pending = false;
-                vec_push(&ids, (uint16_t)(source - recorder->sources.items));
-            }
-        }
-        if (!module)
-            return;
-        if (module_image(module))
-            place_module(recorder, &ids);
-    }
-}
-
-void watch_remove(struct watch *watch, uint16_t id)
-{
-    struct recorder *recorder = watch->recorder;
-    struct link *link = TAKE(recorder->sources.items[id].link);
-    recorder->sources.items[id].pending = false;
-    if (!link)
-        return;
-    capture_recipe(recorder->capture, id)->enabled = false;
-    vec_each(source, &recorder->sources)
-        if (source->link == link)
-            return;
-    links_close(capture_links(recorder->capture), link);
 }

@@ -34,10 +34,15 @@ size_t watch_table(struct watch *watch, struct module *module, enum symbol_scope
 
 /* Places the pending probes of all watches. Those of one file share a link. */
 void watch_commit(struct recorder *recorder);
-/* No further call of it is recorded. Its breakpoints go, and with them its open calls' ends, once
- * all that share its link are removed; clear `enabled` in its recipe a little earlier to keep
- * those. */
+/* No further call of it is recorded. Its breakpoints go once its open calls have ended, if it is
+ * optional or all that share its link are removed too. */
 void watch_remove(struct watch *watch, uint16_t source);
+/* Places a removed optional probe again. False if that cannot be done now. */
+bool watch_restore(struct watch *watch, uint16_t source);
+/* Closes the links of removed probes, and clears our breakpoints from forked children. */
+void watch_tidy(struct recorder *recorder, uint64_t now);
+/* What the traps of one call cost, as measured at the start of the capture. */
+uint64_t watch_call_cost(const struct recorder *recorder, const site_vec *sites);
 /* Changes one of a live probe's reads, such as one that was left empty until a layout was learned.
  * It must start from an earlier value, or from an argument that the probe already read. */
 void watch_set_read(struct watch *watch, uint16_t source, unsigned index, struct xb_read read);

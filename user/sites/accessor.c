@@ -1,5 +1,7 @@
 #include "sites/accessor.h"
 
+#include "sites/graph.h"
+
 #define MAX_ACCESSOR_SIZE 128
 
 /* A register that holds no chain from an argument has the origin XB_FROM_NOTHING. */
@@ -46,4 +48,21 @@ struct error *accessor_decode(struct decoder *decoder, const struct image *image
             break;
     }
     return error_new("it is not a plain chain of loads");
+}
+
+struct error *accessor_virtual_slot(struct decoder *decoder, const struct image *image,
+                                    struct extent wrapper, int32_t *offset)
+{
+    CLEANUP(graph_free) struct graph graph = {0};
+    TRY(graph_build(decoder, image, wrapper, &graph));
+    *offset = 0;
+    vec_each(node, &graph.nodes) {
+        const struct instruction *is = &node->is;
+        if (is->flow != FLOW_CALL_INDIRECT || is->reference || !node->reached)
+            continue;
+        if (is->indexed || is->displacement <= 0 || (*offset && *offset != is->displacement))
+            return error_new("it makes several kinds of indirect call");
+        *offset = is->displacement;
+    }
+    return *offset ? NULL : error_new("it makes no virtual call");
 }

@@ -9,3 +9,7 @@
  * function that does more than load, add and untag. */
 FALLIBLE accessor_decode(struct decoder *decoder, const struct image *image, struct extent function,
                          struct xb_read *read);
+
+/* Gives the offset, in its table, of the one virtual function that a wrapper calls. */
+FALLIBLE accessor_virtual_slot(struct decoder *decoder, const struct image *image,
+                               struct extent wrapper, int32_t *offset);

@@ -194,6 +194,7 @@ static void note_effects(const struct decoder *decoder, const cs_insn *insn,
         if (operand->type != X86_OP_MEM)
             continue;
         out->stores |= written;
+        out->displacement = (int32_t)operand->mem.disp;
         out->indexed = operand->mem.index != X86_REG_INVALID;
         if (operand->mem.base == X86_REG_RIP)
             out->reference = out->address + out->size + (uint64_t)operand->mem.disp;

@@ -67,6 +67,7 @@ struct instruction {
     bool stores;       /* may write memory */
     bool indexed;      /* its memory operand has an index register */
     bool adds_register;
+    int32_t displacement; /* of its memory operand */
 };
 
 struct decoder;

@@ -14,6 +14,7 @@ enum mark_kind {
     MARK_DRAINED,   /* the iterator `object` had none left */
     MARK_PASS,      /* an iterator was made, so a pass over a dataset begins */
     MARK_GRADIENT,  /* gradients were computed or applied, so this is training */
+    MARK_TRACE,     /* the tracing of a function began, which belongs to the call that follows */
     MARK_OWN,       /* the job marked a step itself */
     MARK_MATCH,     /* an event matched --step-marker */
     MARK_INFERENCE, /* an interpreter ran its model once */

@@ -52,7 +52,7 @@ static void steps_from_calls(const struct marks *marks, const struct functions *
 {
     struct builder builder = {steps};
     bool evaluating = false;
-    uint64_t fetched = 0; /* when the loop began to fetch the batch for its next call */
+    uint64_t fetched = 0; /* when the loop began to fetch or trace for its next call */
     uint64_t busy_until =
         0; /* an input pipeline may make iterators and call functions of its own */
     vec_each(mark, &marks->all) {
@@ -64,7 +64,7 @@ static void steps_from_calls(const struct marks *marks, const struct functions *
         struct mark batch = *mark;
         if (role != FUNCTION_OTHER && fetched)
             batch.when.start = fetched;
-        if (outermost && mark->kind == MARK_FETCH && !fetched)
+        if (outermost && (mark->kind == MARK_FETCH || mark->kind == MARK_TRACE) && !fetched)
             fetched = mark->when.start;
         else if (role != FUNCTION_OTHER || mark->kind == MARK_PASS || mark->kind == MARK_DRAINED)
             fetched = 0;

@@ -7,6 +7,9 @@
 #include "timeline/steps.h"
 
 #define HOST_PLANE 0
+/* How the warning begins that lists what a level left out. The report says that in its own words.
+ */
+#define LEFT_OUT_NOTE "cheap calls were left out "
 #define HOST_PLANE_NAME "/host:CPU"
 
 struct plane {

@@ -155,6 +155,42 @@ def graph(steps=20, width=256, depth=2, batch=64):
     return work
 
 
+def mostly_cheap(steps):
+    """Each step has one matrix product, and some hundreds of ops on scalars."""
+    matrix = tf.Variable(tf.ones((500, 500)))
+    counters = [tf.Variable(0.0) for _ in range(300)]
+
+    @tf.function
+    def count():
+        for counter in counters:
+            counter.assign(counter + 1.0)
+        return tf.matmul(matrix, matrix)
+
+    count()
+    return lambda: {"steps": sum(count() is not None for _ in range(steps))}
+
+
+def two_phases():
+    """Many small steps, and then an expensive op of a class that they never ran."""
+    train = graph(steps=100)
+    images = tf.ones((8, 64, 64, 16))
+    weights = tf.Variable(tf.ones((3, 3, 16, 32)))
+
+    @tf.function
+    def convolve():
+        return tf.reduce_sum(tf.nn.conv2d(images, weights, 1, "SAME"))
+
+    def work():
+        train()
+        for _ in range(150):
+            convolve()
+            time.sleep(0.02)
+        return {}
+
+    convolve()
+    return work
+
+
 def no_steps():
     """A few eager ops, and no loop."""
     x = tf.ones((8, 8))

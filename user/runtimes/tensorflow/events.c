@@ -8,6 +8,8 @@
 
 struct state {
     struct traceme_state traceme;
+    struct thinning thinning;
+    struct compiles compiles;
     uint64_t unnamed;
     /* The latest eager dispatch of an op, whose kernel may run on another thread. */
     uint64_t eager_end;
@@ -44,6 +46,7 @@ static struct text describe(const struct call *call, char buffer[CALL_NAME_SIZE]
     switch (call->kind) {
     case TF_OP:
     case TF_ASYNC_OP:
+    case TF_CLASS_OP:
         op_names(call, &name, &type);
         snprintf(buffer, CALL_NAME_SIZE, "%.*s:%.*s", TEXT_ARG(name), TEXT_ARG(type));
         return text_of(buffer);
@@ -66,8 +69,7 @@ static void gather(void *context, const struct call *call, const struct capture_
         traceme_flush(&state->traceme, kept);
     else if (call->kind == TF_TRACEME)
         traceme_gather(&state->traceme, call, info, kept);
-    else if (call->kind == TF_OP || call->kind == TF_ASYNC_OP || call->kind == TF_ITERATOR ||
-             call->kind == TF_EAGER)
+    else if (tf_is_op(call) || call->kind == TF_ITERATOR || call->kind == TF_EAGER)
         traceme_gather_twin(&state->traceme, call, describe, kept);
     else
         replay_keep(kept, call->record);
@@ -79,7 +81,11 @@ static void add_op(struct state *state, const struct call *call, struct timeline
     struct text type;
     struct event event;
     bool named = op_names(call, &name, &type);
-    timeline_start_call(timeline, &event, call, timeline_op_name(timeline, name, type));
+    uint32_t op = timeline_op_name(timeline, name, type);
+    if (call->kind == TF_CLASS_OP &&
+        timeline_op_at(timeline, call->record->tid, call->record->start) == op)
+        return; /* the device's probe saw it too, or its class calls another's Compute */
+    timeline_start_call(timeline, &event, call, op);
     if (call->kind == TF_ASYNC_OP)
         event_add(&event, stat_integer(timeline, "starts_async", 1));
     /* The kernel's type may have a prefix, as _MklMatMul has. */
@@ -90,24 +96,29 @@ static void add_op(struct state *state, const struct call *call, struct timeline
         state->unnamed += !named;
 }
 
-static void interpret(void *context, const struct call *call, struct timeline *timeline)
+/* A stage numbers the inputs that it opens, as in Interleave[12]::TFRecord. They are one stage. */
+static struct text without_indices(struct text name, char buffer[CALL_NAME_SIZE])
 {
-    struct state *state = context;
-    struct text name = record_text(call->record, 0);
-    if (call->kind == TF_OP || call->kind == TF_ASYNC_OP) {
-        add_op(state, call, timeline);
-        return;
+    char *end = buffer;
+    while (name.length) {
+        struct text part = text_split(&name, '[');
+        end = mempcpy(end, part.data, part.length);
+        text_split(&name, ']');
     }
-    if (call->kind == TF_TRACEME) {
-        traceme_interpret(call, timeline);
-        return;
-    }
-    if (call->kind == TF_FUNCTION && !tf_is_function(name))
-        return; /* an op, which EagerExecute shows */
+    return (struct text){buffer, (size_t)(end - buffer)};
+}
 
+static void add_call(struct state *state, const struct call *call, struct timeline *timeline)
+{
+    struct text name = record_text(call->record, 0);
     char buffer[CALL_NAME_SIZE];
     struct event event;
-    timeline_start_call(timeline, &event, call, timeline_name(timeline, describe(call, buffer)));
+    struct text shown = describe(call, buffer);
+    if (call->kind == TF_ITERATOR)
+        shown = without_indices(shown, buffer);
+    timeline_start_call(timeline, &event, call, timeline_name(timeline, shown));
+    if (call->kind == TF_FETCH && record_value(call->record, FETCH_AT_END))
+        event_add(&event, stat_integer(timeline, "end_of_data", 1));
     if (call->kind == TF_EAGER && name.length) {
         event_add(&event, stat_text(timeline, "eager_op", name));
         event_add(&event, stat_integer(timeline, "is_func", tf_is_function(name)));
@@ -118,9 +129,30 @@ static void interpret(void *context, const struct call *call, struct timeline *t
         state->unnamed += call->kind == TF_ITERATOR && !text_starts(name, "Iterator");
 }
 
+static void interpret(void *context, const struct call *call, struct timeline *timeline)
+{
+    struct state *state = context;
+    if (tf_is_op(call)) {
+        add_op(state, call, timeline);
+    } else if (call->kind == TF_TRACEME) {
+        traceme_interpret(call, timeline);
+    } else if (call->kind == TF_THINNING) {
+        thinning_note(&state->thinning, call, timeline);
+    } else if (call->kind >= TF_NEW_GRAPH && call->kind <= TF_XLA_COMPILE) {
+        compiles_interpret(&state->compiles, call, timeline);
+    } else if (call->kind != TF_FUNCTION) {
+        add_call(state, call, timeline);
+    } else if (tf_is_function(
+                   record_text(call->record, 0))) { /* or an op, which EagerExecute shows */
+        compiles_interpret(&state->compiles, call, timeline);
+        add_call(state, call, timeline);
+    }
+}
+
 static void finish(void *context, struct timeline *timeline)
 {
-    const struct state *state = context;
+    struct state *state = context;
+    thinning_finish(&state->thinning, timeline);
     if (state->unnamed)
         timeline_warn(timeline,
                       "the names of %s ops and iterators could not be read, and show as unknown",
@@ -129,7 +161,10 @@ static void finish(void *context, struct timeline *timeline)
 
 static void free_state(void *context)
 {
-    traceme_state_free(&((struct state *)context)->traceme);
+    struct state *state = context;
+    traceme_state_free(&state->traceme);
+    thinning_free(&state->thinning);
+    map_free(&state->compiles.graphs);
 }
 
 static const struct runtime tensorflow = {
@@ -138,6 +173,8 @@ static const struct runtime tensorflow = {
     .title = "TensorFlow",
     .watch_size = sizeof(struct tf_watch),
     .inspect = tf_inspect,
+    .observe = tf_observe,
+    .tick = tf_tick,
     .end = tf_end,
     .free_watch = tf_free_watch,
 };

@@ -10,7 +10,7 @@ bool tf_is_function(struct text name)
 }
 
 /* In a graph, gradients have a scope. Eager ops have only their types. */
-static bool is_gradient(struct text name, struct text type)
+bool tf_is_gradient(struct text name, struct text type)
 {
     return text_ends(type, "Grad") || text_starts(type, "ResourceApply") ||
            text_is(type, "AssignSubVariableOp") || text_contains(name, "gradient_tape/") ||
@@ -25,7 +25,7 @@ static void mark_op(const struct call *call, struct marks *marks)
         (call->kind == TF_ASYNC_OP &&
          text_starts(record_text(call->record, OP_NAME), "__inference")))
         marks->compiled_whole = true;
-    else if (is_gradient(record_text(call->record, OP_NAME), type))
+    else if (tf_is_gradient(record_text(call->record, OP_NAME), type))
         marks_add(marks, MARK_GRADIENT, call, 0);
 }
 
@@ -35,6 +35,7 @@ void tf_mark(const struct call *call, struct marks *marks)
     switch (call->kind) {
     case TF_OP:
     case TF_ASYNC_OP:
+    case TF_CLASS_OP:
         mark_op(call, marks);
         break;
     case TF_FUNCTION:
@@ -47,6 +48,9 @@ void tf_mark(const struct call *call, struct marks *marks)
     case TF_FETCH:
         marks_add(marks, record_value(record, FETCH_AT_END) ? MARK_DRAINED : MARK_FETCH, call,
                   record_value(record, FETCH_ITERATOR));
+        break;
+    case TF_NEW_GRAPH:
+        marks_add(marks, MARK_TRACE, call, 0);
         break;
     case TF_MAKE_ITERATOR:
         marks_add(marks, MARK_PASS, call, 0);

@@ -16,7 +16,8 @@
 /* clang-format off */
 static const struct probe probes[] = {
     /* The CPU device's direct calls after the kernel only serve debugging options. */
-    {"_ZN10tensorflow16ThreadPoolDevice" COMPUTE, "ThreadPoolDevice::Compute", TF_OP, 2, PROBE_WRAPPER},
+    {"_ZN10tensorflow16ThreadPoolDevice" COMPUTE, "ThreadPoolDevice::Compute", TF_OP, 2,
+     PROBE_WRAPPER | PROBE_OPTIONAL},
     {"_ZN10tensorflow15PluggableDevice" COMPUTE, "PluggableDevice::Compute", TF_OP, 2},
     {"_ZN10tensorflow19NextPluggableDevice" COMPUTE, "NextPluggableDevice::Compute", TF_OP, 2},
     {"_ZN10tensorflow13BaseGPUDevice" COMPUTE, "BaseGPUDevice::Compute", TF_OP, 2},
@@ -26,9 +27,10 @@ static const struct probe probes[] = {
     {"_ZN10tensorflow19NextPluggableDevice" COMPUTE_ASYNC, "NextPluggableDevice::ComputeAsync", TF_ASYNC_OP, 2},
     {"_ZN10tensorflow13BaseGPUDevice" COMPUTE_ASYNC, "BaseGPUDevice::ComputeAsync", TF_ASYNC_OP, 2},
     {"_ZN10tensorflow9XlaDevice" COMPUTE_ASYNC, "XlaDevice::ComputeAsync", TF_ASYNC_OP, 2},
-    {"_ZN10tensorflow12EagerExecuteEPNS_14EagerOperationEPPNS_12TensorHandleEPi", "EagerExecute", TF_EAGER, 2},
+    {"_ZN10tensorflow12EagerExecuteEPNS_14EagerOperationEPPNS_12TensorHandleEPi", "EagerExecute", TF_EAGER, 2,
+     PROBE_OPTIONAL},
     {"_ZN10tensorflow4data19DatasetBaseIterator7GetNextEPNS0_15IteratorContext" TENSORS_AND_END,
-     "DatasetBaseIterator::GetNext", TF_ITERATOR, 2},
+     "DatasetBaseIterator::GetNext", TF_ITERATOR, 2, PROBE_OPTIONAL},
     /* XProf counts an event as a wait for input if its name begins like this one's. */
     {"_ZN10tensorflow4data16IteratorResource7GetNextEPNS_15OpKernelContext" TENSORS_AND_END,
      "IteratorGetNext", TF_FETCH, 1, .reads = {
@@ -38,6 +40,19 @@ static const struct probe probes[] = {
     {"_ZN10tensorflow4data14MakeIteratorOp9DoComputeEPNS_15OpKernelContextE", "MakeIterator", TF_MAKE_ITERATOR, 1},
     {"_ZN10tensorflow13DirectSession11RunInternalElRKNS_10RunOptionsEPNS_18CallFrameInterfaceEPNS0_16ExecutorsAndKeys"
      "EPNS_11RunMetadataERKN3tsl6thread17ThreadPoolOptionsE", "SessionRun", TF_SESSION_RUN, 1},
+    {"TF_NewGraph", NULL, TF_NEW_GRAPH, 1, .reads = {[GRAPH_HANDLE] = READ_RESULT}},
+    {"TF_GraphToFunctionWithControlOutputs", NULL, TF_GRAPH_TO_FUNCTION, 1,
+     .reads = {[GRAPH_HANDLE] = READ_ARGUMENT(0), [GRAPH_FUNCTION] = READ_STRING(1)}},
+    {"_ZN10tensorflow29ProcessFunctionLibraryRuntime22InstantiateMultiDeviceERKNSt7__cxx1112basic_stringIcSt11char_"
+     "traitsIcESaIcEEENS_9AttrSliceERKNS_22FunctionLibraryRuntime18InstantiateOptionsEPm", "graph optimisation",
+     TF_INSTANTIATE, 1, .reads = {{.origin = XB_FROM_ARGUMENT, .index = 2, .form = XB_STRING, .hops = 1}}},
+};
+
+/* These run on a miss in XLA's cache, and cover lowering and code generation. */
+#define DEVICE_COMPILER "_ZN10tensorflow14DeviceCompilerIN3xla"
+static const struct probe xla_compiles[] = {
+    {DEVICE_COMPILER "15LocalExecutableENS1_11LocalClientEE13CompileStrictE*", "XLA compilation", TF_XLA_COMPILE, 1},
+    {DEVICE_COMPILER "20PjRtLoadedExecutableENS1_10PjRtClientEE13CompileStrictE*", "XLA compilation", TF_XLA_COMPILE, 1},
 };
 
 /* The rest of its symbol names an Abseil version. */
@@ -108,7 +123,8 @@ static bool read_op_names(struct xb_read name, struct probe *probe)
 
 static void probe_library(struct watch *watch, struct module *module)
 {
-    const struct tf_watch *state = watch->state;
+    struct tf_watch *state = watch->state;
+    struct symbol symbol;
     for (size_t i = 0; i < COUNT(probes); i++) {
         struct probe probe = probes[i];
         enum layout layout = probe.kind == TF_ITERATOR ? ITERATOR_LAYOUT
@@ -119,12 +135,21 @@ static void probe_library(struct watch *watch, struct module *module)
             named = read_op_names(state->layouts[layout], &probe);
         else if (layout != OP_LAYOUT)
             named = (probe.reads[0] = state->layouts[layout]).origin;
-        if (watch_export(watch, module, &probe) && !named)
+        uint16_t source = watch_export(watch, module, &probe);
+        if (source && named && probe.traits & PROBE_WRAPPER &&
+            module_export(module, probe.symbol, &symbol))
+            adaptive_start(&state->adaptive, watch, source, &probe, symbol);
+        else if (source && probe.traits & PROBE_OPTIONAL)
+            adaptive_add(&state->adaptive, source,
+                         probe.kind == TF_ITERATOR ? "tf.data iterators" : probe.name);
+        if (source && !named)
             watch_warn(watch,
                        "this TensorFlow build's %s have no names: its accessor is missing or is "
                        "not a plain chain of loads",
                        accessors[layout].names);
     }
+    if (module_export(module, RUNTIME_MARK, &symbol))
+        watch_table(watch, module, SCOPE_EXPORTED, xla_compiles, COUNT(xla_compiles));
     traceme_watch(watch, module, TF_TRACEME);
 }
 
@@ -144,6 +169,16 @@ void tf_inspect(struct watch *watch, struct module *module)
         probe_library(watch, state->waiting.items[--state->waiting.count]);
 }
 
+void tf_observe(struct watch *watch, const struct call *call)
+{
+    adaptive_observe(&((struct tf_watch *)watch->state)->adaptive, call);
+}
+
+uint64_t tf_tick(struct watch *watch, uint64_t now)
+{
+    return adaptive_tick(&((struct tf_watch *)watch->state)->adaptive, watch, now);
+}
+
 void tf_end(struct watch *watch)
 {
     uint64_t functions = 0;
@@ -156,11 +191,12 @@ void tf_end(struct watch *watch)
     }
     if (functions > 1 && !ops && watch->settings->host_level >= 2)
         watch_warn(watch, "TensorFlow ran functions, but no op reached our probes: they ran on "
-                          "another host or on an unknown kind of device, or the library was "
-                          "changed on an overlay file system after the job loaded it");
+                          "another host, or on a kind of device that we do not know");
 }
 
 void tf_free_watch(struct watch *watch)
 {
-    vec_free(&((struct tf_watch *)watch->state)->waiting);
+    struct tf_watch *state = watch->state;
+    vec_free(&state->waiting);
+    adaptive_free(&state->adaptive);
 }

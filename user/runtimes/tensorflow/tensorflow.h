@@ -1,25 +1,42 @@
 /* TensorFlow: probes.c says what is probed, events.c what the calls mean. */
 #pragma once
 
-#include "runtimes/runtime.h"
+#include "runtimes/tensorflow/adaptive.h"
 
 /* Stored in spools, as are the values' places: only append. */
 enum tf_kind {
-    TF_OP = 1,        /* OP_* */
-    TF_ASYNC_OP,      /* the same; the span is the op's start, not its completion */
-    TF_FUNCTION,      /* value 0: the name of a function, or of an op on the slow path */
-    TF_SESSION_RUN,   /* no values */
-    TF_EAGER,         /* value 0: the name of the op or function */
-    TF_ITERATOR,      /* value 0: its prefix, such as Iterator::Root::Prefetch::Batch */
-    TF_FETCH,         /* FETCH_* */
-    TF_MAKE_ITERATOR, /* no values */
-    TF_TRACEME,       /* TRACEME_*; see runtimes/traceme.h */
+    TF_OP = 1,            /* OP_* */
+    TF_ASYNC_OP,          /* the same; the span is the op's start, not its completion */
+    TF_FUNCTION,          /* value 0: the name of a function, or of an op on the slow path */
+    TF_SESSION_RUN,       /* no values */
+    TF_EAGER,             /* value 0: the name of the op or function */
+    TF_ITERATOR,          /* value 0: its prefix, such as Iterator::Root::Prefetch::Batch */
+    TF_FETCH,             /* FETCH_* */
+    TF_MAKE_ITERATOR,     /* no values */
+    TF_TRACEME,           /* TRACEME_*; see runtimes/traceme.h */
+    TF_CLASS_OP,          /* OP_*, from an op class's own Compute */
+    TF_THINNING,          /* a fact: THINNING_* */
+    TF_NEW_GRAPH,         /* GRAPH_HANDLE */
+    TF_GRAPH_TO_FUNCTION, /* GRAPH_* */
+    TF_INSTANTIATE,       /* value 0: the function's name */
+    TF_XLA_COMPILE,       /* no values */
 };
 
 enum {
     OP_NODE,
     OP_TYPE,
-    OP_NAME
+    OP_NAME,
+    OP_FUNCTION
+};
+enum {
+    GRAPH_HANDLE,
+    GRAPH_FUNCTION
+};
+enum {
+    THINNING_LEFT_OUT_TIME,
+    THINNING_ALL_TIME,
+    THINNING_TYPES,
+    THINNING_VALUES
 };
 enum {
     FETCH_ITERATOR,
@@ -28,6 +45,8 @@ enum {
 };
 
 void tf_inspect(struct watch *watch, struct module *module);
+void tf_observe(struct watch *watch, const struct call *call);
+uint64_t tf_tick(struct watch *watch, uint64_t now);
 void tf_end(struct watch *watch);
 void tf_free_watch(struct watch *watch);
 
@@ -38,7 +57,38 @@ struct tf_watch {
     struct xb_read layouts[TF_LAYOUTS];
     bool framework_seen;
     VEC(struct module *) waiting; /* for the framework library and its accessors */
+    struct adaptive adaptive;
 };
 
 void tf_mark(const struct call *call, struct marks *marks);
 bool tf_is_function(struct text name);
+bool tf_is_gradient(struct text name, struct text type);
+
+static inline bool tf_is_op(const struct call *call)
+{
+    return call->kind == TF_OP || call->kind == TF_ASYNC_OP || call->kind == TF_CLASS_OP;
+}
+
+struct thinning {
+    uint64_t since;
+    char *types; /* left out since then; NULL if none are */
+    double share;
+    uint64_t time; /* of the window, in which some were */
+    double weighted_share;
+    struct names left_out;
+};
+
+void thinning_note(struct thinning *thinning, const struct call *fact,
+                   const struct timeline *timeline);
+void thinning_finish(struct thinning *thinning, struct timeline *timeline);
+void thinning_free(struct thinning *thinning);
+
+struct compiles {
+    struct map graphs; /* to when each was made */
+    uint32_t calling_thread;
+    uint64_t call_end;
+};
+
+/* For a function's call, and for the kinds from TF_NEW_GRAPH to TF_XLA_COMPILE. */
+void compiles_interpret(struct compiles *compiles, const struct call *call,
+                        struct timeline *timeline);

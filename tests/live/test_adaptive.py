@@ -1,0 +1,50 @@
+"""Level 2 leaves cheap ops out, and says which. Level 3 of the same job is the reference."""
+
+import collections
+import re
+
+import pytest
+from harness import only_profile, report, trace
+from xspace import Space, xprof_tools
+
+STEPS = 120
+
+
+@pytest.mark.parametrize("version", ["tf-new", "tf-old"])
+def test_expensive_ops_have_no_gap_and_no_double(tensorflow, version, tmp_path):
+    job = tensorflow(version)
+    job.prepare("train.mostly_cheap", steps=STEPS)
+    with trace(job, tmp_path / "3", "--host-tracer-level", 3):
+        job.run()
+    with trace(job, tmp_path / "2") as tracer:
+        job.run()
+    exact = Space(only_profile(tmp_path / "3"))
+    thin = Space(only_profile(tmp_path / "2"))
+    assert "left_out" not in exact.host and "warning" not in tracer.messages
+    assert len(thin.steps()) == STEPS
+
+    missing = collections.Counter(exact.op_counts())
+    missing.subtract(thin.op_counts())
+    assert min(missing.values()) == 0, "an op was recorded twice"
+    assert sum(missing.values()) > sum(exact.op_counts().values()) / 4
+    assert not [name for name in +missing if "MatMul" in name.split(":")[1]]
+    # Types that share a Compute function, such as the Identity ops, go by the first one's name.
+    named = set(thin.host["left_out"].split(", "))
+    assert {name.split(":")[1] for name in +missing} - named <= {"Identity", "_Arg", "_Retval"}
+    assert "ReadVariableOp" in named
+
+    summary = report(tmp_path / "2")
+    assert 0 < summary["left_out_op_time_share"] < 1
+    assert re.search(r"Left out .*ReadVariableOp", tracer.summary)
+    assert "left out" in str(xprof_tools(only_profile(tmp_path / "2"), "overview_page"))
+
+
+def test_a_new_phase_gets_a_new_look(tensorflow, logdir):
+    job = tensorflow()
+    job.prepare("train.two_phases")
+    with trace(job, logdir):
+        job.run()
+    events = Space(only_profile(logdir)).events
+    last_call = max((e for e in events if "_convolve_" in e.name), key=lambda e: e.start)
+    ops = [e.name for e in events if last_call.start < e.start < last_call.end]
+    assert len([name for name in ops if re.search(":.*Conv2D", name)]) == 1

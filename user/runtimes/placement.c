@@ -1,0 +1,174 @@
+/* Puts the probes that the watches have chosen into the kernel, and takes them out. */
+#include <errno.h>
+
+#include "base/log.h"
+#include "capture/links.h"
+#include "runtimes/watch.h"
+
+/* How long a removed probe's breakpoints wait for a call that does not end. */
+#define RETIREMENT_PATIENCE (10 * SECOND)
+#define FORK_CLEARING_PERIOD (200 * MILLISECOND)
+
+typedef VEC(uint16_t) source_vec;
+typedef VEC(struct placement) placement_vec;
+
+static void add_placements(const struct live_source *source, uint16_t id, placement_vec *placements)
+{
+    vec_each(site, &source->sites) {
+        const struct segment *segment =
+            image_segment(source->module->image, (struct extent){site->address, 1});
+        struct placement placement = {segment->offset + (site->address - segment->address),
+                                      site->does, site->kind == SITE_RETURN_PROBE};
+        placement.does.source = id;
+        vec_push(placements, placement);
+    }
+}
+
+static struct error *attach(struct recorder *recorder, const struct module *module,
+                            const placement_vec *placements, struct link **link)
+{
+    return links_attach(capture_links(recorder->capture), module->process->pid, module->image->fd,
+                        placements->items, placements->count, link);
+}
+
+/* All the sources are in one module. */
+static struct error *place(struct recorder *recorder, const uint16_t *ids, size_t count)
+{
+    struct live_source *sources = recorder->sources.items;
+    const struct module *module = sources[ids[0]].module;
+    AUTO_VEC placement_vec placements = {0};
+    for (size_t i = 0; i < count; i++)
+        add_placements(&sources[ids[i]], ids[i], &placements);
+    struct link *link = NULL;
+    if (recorder->capture) {
+        if (links_are_multi(capture_links(recorder->capture)))
+            capture_count_forks(recorder->capture, module->process->pid);
+        TRY(attach(recorder, module, &placements, &link));
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct live_source *source = &sources[ids[i]];
+        AUTO_FREE char *sites = sites_describe(&source->sites);
+        if (recorder->settings->verbose && !source->placed)
+            say("probing %s in %s: %s", source->name, module->name, sites);
+        source->link = link;
+        source->placed = true;
+        if (recorder->capture)
+            capture_recipe(recorder->capture, ids[i])->enabled = true;
+    }
+    return NULL;
+}
+
+/* One instruction that the kernel refuses fails a whole link, so then each is tried alone. */
+static void place_together(struct recorder *recorder, const source_vec *ids)
+{
+    AUTO(error) *together = place(recorder, ids->items, ids->count);
+    if (!together || together->errnum == ESRCH)
+        return;
+    if (together->errnum == EPERM || together->errnum == EACCES) {
+        if (!recorder->failure)
+            recorder->failure = TAKE(together);
+        return;
+    }
+    vec_each(id, ids) {
+        AUTO(error) *alone = place(recorder, id, 1);
+        const struct live_source *source = &recorder->sources.items[*id];
+        if (alone)
+            watch_warn(source->watch, "%s in %s is not recorded: %s", source->name,
+                       source->module->name, alone->message);
+    }
+}
+
+void watch_commit(struct recorder *recorder)
+{
+    for (;;) {
+        AUTO_VEC source_vec ids = {0};
+        const struct live_source *first = NULL;
+        vec_each(source, &recorder->sources) {
+            if (!source->pending ||
+                (first && (source->module != first->module || source->optional || first->optional)))
+                continue;
+            first = first ? first : source;
+            source->pending = false;
+            vec_push(&ids, (uint16_t)(source - recorder->sources.items));
+        }
+        if (!first)
+            return;
+        if (module_image(first->module))
+            place_together(recorder, &ids);
+    }
+}
+
+void watch_remove(struct watch *watch, uint16_t id)
+{
+    struct live_source *source = &watch->recorder->sources.items[id];
+    source->pending = false;
+    if (source->link && !source->removed_at) {
+        capture_recipe(watch->recorder->capture, id)->enabled = false;
+        source->removed_at = clock_now();
+    }
+}
+
+bool watch_restore(struct watch *watch, uint16_t id)
+{
+    struct recorder *recorder = watch->recorder;
+    struct live_source *source = &recorder->sources.items[id];
+    /* Two links on one site would enter each call twice. */
+    if (source->shed || (!source->link && links_are_closing(capture_links(recorder->capture))))
+        return false;
+    source->removed_at = 0;
+    source->pending = !source->link;
+    if (source->link)
+        capture_recipe(recorder->capture, id)->enabled = true;
+    watch_commit(recorder);
+    return source->link;
+}
+
+static void retire(struct recorder *recorder, struct live_source *retiring)
+{
+    struct link *link = TAKE(retiring->link);
+    retiring->removed_at = 0;
+    vec_each(source, &recorder->sources)
+        if (source->link == link)
+            return;
+    links_close(capture_links(recorder->capture), link);
+}
+
+/* A forked child keeps the breakpoints of a multi-uprobe link, and pays for traps that record
+ * nothing. Removing any probe from a site makes the kernel clear it wherever nobody wants it. */
+static void clear_children(struct recorder *recorder)
+{
+    CLEANUP(map_free) struct map done = {0};
+    vec_each(first, &recorder->sources) {
+        if (!first->link || !first->module || (*map_at(&done, (uintptr_t)first->module))++)
+            continue;
+        AUTO_VEC placement_vec placements = {0};
+        vec_each(source, &recorder->sources)
+            if (source->link && source->module == first->module)
+                add_placements(source, SELF_SOURCE, &placements);
+        vec_each(placement, &placements)
+            *placement = (struct placement){placement->offset};
+        struct link *link = NULL;
+        AUTO(error) *refused = attach(recorder, first->module, &placements, &link);
+        if (!refused)
+            links_close(capture_links(recorder->capture), link);
+    }
+}
+
+void watch_tidy(struct recorder *recorder, uint64_t now)
+{
+    if (recorder->stop_cause)
+        return;
+    for (size_t id = 0; id < recorder->sources.count; id++) {
+        struct live_source *source = &recorder->sources.items[id];
+        if (source->link && source->removed_at && now > source->removed_at + MILLISECOND &&
+            (now > source->removed_at + RETIREMENT_PATIENCE ||
+             !capture_has_open_calls(recorder->capture, (uint16_t)id)))
+            retire(recorder, source);
+    }
+    uint64_t forks = capture_forks(recorder->capture);
+    if (forks != recorder->forks_seen && now > recorder->forks_cleared_at + FORK_CLEARING_PERIOD) {
+        recorder->forks_seen = forks;
+        recorder->forks_cleared_at = now;
+        clear_children(recorder);
+    }
+}

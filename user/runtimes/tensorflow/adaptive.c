@@ -1,0 +1,282 @@
+#include "runtimes/tensorflow/adaptive.h"
+
+#include "runtimes/overhead.h"
+#include "runtimes/tensorflow/tensorflow.h"
+#include "sites/accessor.h"
+
+#define BUDGET 0.012
+/* Between two ops the caches go cold, and names are read: see the steps benchmark. */
+#define REAL_COST(measured) ((measured) + 1500)
+
+/* A look ends after this many function calls or fetches, which is two to five steps. */
+#define FIRST_LOOK_MARKS 10
+#define LOOK_MARKS 5
+#define LONGEST_LOOK (2 * SECOND) /* for a job that has neither */
+#define LOOK_TICK (2 * MILLISECOND)
+#define IDLE_AFTER (100 * MILLISECOND)
+#define SHORTEST_PAUSE (2 * SECOND)
+/* The pause after a look, as a multiple of what the look cost: usually, and in a new phase. */
+#define PAUSE_FACTOR 500
+#define NEW_PHASE_PAUSE_FACTOR 50
+#define MAX_CLASSES 1024
+#define MAX_FUNCTION_NAMES 4096
+#define MAX_LISTED_BYTES 2000
+
+void adaptive_start(struct adaptive *adaptive, struct watch *watch, uint16_t general,
+                    const struct probe *probe, struct symbol wrapper)
+{
+    struct recorder *recorder = watch->recorder;
+    if (watch->settings->host_level != 2 || watch_is_dry(watch) || adaptive->general ||
+        !recorder->costs.emulated)
+        return;
+    int32_t slot;
+    AUTO(error) *refused =
+        accessor_virtual_slot(recorder->decoder, recorder->sources.items[general].module->image,
+                              (struct extent){wrapper.address, wrapper.size}, &slot);
+    if (refused) {
+        watch_warn(watch,
+                   "every op is recorded, as at level 3: this build's ThreadPoolDevice::Compute "
+                   "does not show which function an op runs, since %s",
+                   refused->message);
+        return;
+    }
+    watch_set_read(
+        watch, general, OP_FUNCTION,
+        (struct xb_read){.origin = XB_FROM_ARGUMENT, .index = 1, .hops = 2, .offsets = {0, slot}});
+    adaptive->general = general;
+    adaptive->facts = watch_source(watch, TF_THINNING, "thinning");
+    adaptive->looking = true;
+    adaptive->class_probe = *probe;
+    adaptive->class_probe.kind = TF_CLASS_OP;
+    adaptive->class_probe.traits = PROBE_OPTIONAL;
+    adaptive->class_probe.reads[OP_NODE].index = 1; /* OpKernel::Compute(this, context) */
+}
+
+void adaptive_add(struct adaptive *adaptive, uint16_t source, const char *name)
+{
+    vec_push(&adaptive->classes, {.type = xstrdup(name), .source = source});
+    *map_at(&adaptive->by_source, source) = adaptive->classes.count;
+}
+
+static struct op_class *class_of(struct adaptive *adaptive, const struct xb_record *record)
+{
+    uint64_t function = record_value(record, OP_FUNCTION);
+    bool is_op = record->source == adaptive->general && function;
+    const uint64_t *index = is_op ? map_find(&adaptive->by_function, function)
+                                  : map_find(&adaptive->by_source, record->source);
+    if (index)
+        return &adaptive->classes.items[*index - 1];
+    if (!is_op || adaptive->classes.count == MAX_CLASSES)
+        return NULL;
+    struct text type = record_text(record, OP_TYPE);
+    *map_at(&adaptive->by_function, function) = adaptive->classes.count + 1;
+    return vec_push(&adaptive->classes, {function, xstrndup(type.data, type.length),
+                                         .always = text_starts(type, "IteratorGetNext") ||
+                                                   text_contains(type, "PyFunc")});
+}
+
+static void observe_phase(struct adaptive *adaptive, const struct call *call)
+{
+    struct text name = record_text(call->record, 0);
+    bool function = call->kind == TF_FUNCTION && tf_is_function(name);
+    if (function && !names_find(&adaptive->functions, name)) {
+        if (adaptive->functions.texts.count == MAX_FUNCTION_NAMES)
+            names_free(&adaptive->functions);
+        names_intern(&adaptive->functions, name);
+        adaptive->new_phase = true;
+    }
+    /* Without functions, only a new pass tells of new work. */
+    adaptive->new_phase |= call->kind == TF_MAKE_ITERATOR && !adaptive->functions.texts.count;
+    if (adaptive->look_began &&
+        (function || call->kind == TF_FETCH || call->kind == TF_SESSION_RUN))
+        adaptive->look_marks++;
+    if (adaptive->look_began && call->kind == TF_FETCH)
+        adaptive->look_input += interval_length(call_interval(call));
+}
+
+void adaptive_observe(struct adaptive *adaptive, const struct call *call)
+{
+    if (!adaptive->general)
+        return;
+    observe_phase(adaptive, call);
+    const struct xb_record *record = call->record;
+    struct op_class *class = adaptive->looking ? class_of(adaptive, record) : NULL;
+    if (!class || (!adaptive->look_began && !class->function))
+        return;
+    if (!adaptive->look_began)
+        adaptive->look_began = record->start;
+    adaptive->look_ended = MAX(adaptive->look_ended, record->end);
+    adaptive->look_calls++;
+    class->calls++;
+    class->time += interval_length(call_interval(call));
+    if (class->function && !class->gradient)
+        class->gradient = tf_is_gradient(text_of(""), record_text(record, OP_TYPE));
+}
+
+/* The address came from the job's memory, so it must prove to be the start of a function. */
+static struct module *locate(struct watch *watch, uint64_t address, struct extent *function)
+{
+    struct module *module = module_at(watch->process, address);
+    const struct image *image = module ? module_image(module) : NULL;
+    if (!image)
+        return NULL;
+    address -= module_bias(module);
+    return image_function_at(image, address, function) && function->address == address ? module
+                                                                                       : NULL;
+}
+
+static uint64_t probe_cost(struct watch *watch, const struct op_class *class)
+{
+    struct recorder *recorder = watch->recorder;
+    if (!class->function)
+        return REAL_COST(watch_call_cost(recorder, &recorder->sources.items[class->source].sites));
+    struct extent function;
+    struct module *module = locate(watch, class->function, &function);
+    if (!module)
+        return FOREVER;
+    AUTO_VEC site_vec sites = {0};
+    AUTO(error) *refused = sites_choose(recorder->decoder, module->image, function,
+                                        (struct site_needs){.arguments = 1 << 1}, &sites);
+    vec_each(site, &sites)
+        if (site->does.role & XB_TAIL)
+            return FOREVER; /* the op's work may lie behind the jump */
+    return refused ? FOREVER : REAL_COST(watch_call_cost(recorder, &sites));
+}
+
+static bool switch_on(struct adaptive *adaptive, struct watch *watch, struct op_class *class)
+{
+    struct extent function;
+    struct module *module = class->source ? NULL : locate(watch, class->function, &function);
+    if (module) {
+        AUTO_FREE char *name = xformat("the op class of %s", class->type);
+        adaptive->class_probe.name = name;
+        error_destroy(watch_function(
+            watch, module, (struct symbol){function.address, function.size, SYMBOL_FUNCTION},
+            &adaptive->class_probe, &class->source));
+    }
+    return class->source && watch_restore(watch, class->source);
+}
+
+static int by_time(const void *left, const void *right)
+{
+    return ORDER(((const struct op_class *)right)->time, ((const struct op_class *)left)->time);
+}
+
+/* From `now`, the ops that are named are left out; with none named, every op is recorded. */
+static void write_fact(struct adaptive *adaptive, struct watch *watch, uint64_t now, bool thin_ops)
+{
+    AUTO_VEC class_vec left_out = {0};
+    uint64_t all = 0;
+    uint64_t missing = 0;
+    vec_each(class, &adaptive->classes) {
+        bool out = !adaptive->looking && !class->chosen && (thin_ops || !class->function);
+        all += class->function ? class->time : 0;
+        missing += out && class->function ? class->time : 0;
+        if (out)
+            vec_push(&left_out, *class)->time = class->function ? class->time : 0;
+    }
+    vec_sort(&left_out, by_time);
+    AUTO_FREE char *types = xstrdup("");
+    vec_each(class, &left_out) {
+        AUTO_FREE char *earlier = types;
+        types = strlen(earlier) < MAX_LISTED_BYTES
+                    ? xformat("%s%s%s", earlier, *earlier ? "," : "", class->type)
+                    : xstrdup(earlier);
+    }
+    struct record_buffer buffer;
+    struct xb_record *fact = record_start(&buffer, SPOOL_FACT, adaptive->facts, THINNING_VALUES);
+    fact->start = fact->end = now;
+    record_set(&buffer, THINNING_LEFT_OUT_TIME, missing);
+    record_set(&buffer, THINNING_ALL_TIME, all);
+    record_set_text(&buffer, THINNING_TYPES, text_of(types));
+    recorder_take(watch->recorder, fact);
+}
+
+static void end_look(struct adaptive *adaptive, struct watch *watch, uint64_t now)
+{
+    struct recorder *recorder = watch->recorder;
+    uint64_t length =
+        MAX(1, interval_length((struct interval){adaptive->look_began, adaptive->look_ended}));
+    double budget = overhead_budget(watch->settings) > 0
+                        ? MIN(BUDGET, overhead_budget(watch->settings) / 2)
+                        : BUDGET;
+    uint64_t general_cost =
+        REAL_COST(watch_call_cost(recorder, &recorder->sources.items[adaptive->general].sites));
+    uint64_t look_cost = adaptive->look_calls * general_cost;
+    adaptive->looked += length - MIN(look_cost, length / 2);
+    vec_each(class, &adaptive->classes)
+        class->cost = class->cost ? class->cost : probe_cost(watch, class);
+    bool thin =
+        classes_choose(&adaptive->classes, (struct choice){adaptive->looked, general_cost, budget,
+                                                           10 * adaptive->look_input > length});
+
+    vec_each(class, &adaptive->classes) {
+        class->chosen =
+            class->chosen && (thin || !class->function) && switch_on(adaptive, watch, class);
+        if (!class->chosen && class->source)
+            watch_remove(watch, class->source);
+    }
+    /* An op that passed the general probe's entry before this is still closed by its exit. */
+    if (thin)
+        watch_remove(watch, adaptive->general);
+    adaptive->looking = adaptive->new_phase = false;
+    adaptive->looks++;
+    write_fact(adaptive, watch, clock_now(), thin);
+    adaptive->next_look = now + MAX(SHORTEST_PAUSE, PAUSE_FACTOR * look_cost);
+    adaptive->earliest_look = now + NEW_PHASE_PAUSE_FACTOR * look_cost;
+}
+
+static void begin_look(struct adaptive *adaptive, struct watch *watch)
+{
+    if (!watch_restore(watch, adaptive->general))
+        return;
+    /* Old looks fade, but a class that only another phase runs is not forgotten at once. */
+    adaptive->looked -= adaptive->looked / 4;
+    vec_each(class, &adaptive->classes) {
+        class->calls -= class->calls / 4;
+        class->time -= class->time / 4;
+        if (!class->function)
+            watch_restore(watch, class->source);
+    }
+    adaptive->looking = true;
+    adaptive->look_asked = clock_now();
+    adaptive->look_began = adaptive->look_marks = adaptive->look_calls = adaptive->look_input = 0;
+    write_fact(adaptive, watch, adaptive->look_asked, false);
+}
+
+static bool knows_a_gradient(const struct adaptive *adaptive)
+{
+    vec_each(class, &adaptive->classes)
+        if (class->gradient)
+            return true;
+    return false;
+}
+
+uint64_t adaptive_tick(struct adaptive *adaptive, struct watch *watch, uint64_t now)
+{
+    if (!adaptive->general)
+        return FOREVER;
+    if (!adaptive->looking) {
+        if (now >= adaptive->next_look || (adaptive->new_phase && (now >= adaptive->earliest_look ||
+                                                                   !knows_a_gradient(adaptive))))
+            begin_look(adaptive, watch);
+    } else if (adaptive->look_began &&
+               (adaptive->look_marks >= (adaptive->looks ? LOOK_MARKS : FIRST_LOOK_MARKS) ||
+                (!adaptive->look_marks &&
+                 adaptive->look_ended > adaptive->look_began + LONGEST_LOOK))) {
+        end_look(adaptive, watch, now);
+    }
+    /* A look is dear, so its end is not left waiting, unless the job is idle. */
+    bool busy = now < MAX(adaptive->look_asked, adaptive->look_ended) + IDLE_AFTER;
+    return adaptive->looking && busy ? now + LOOK_TICK : FOREVER;
+}
+
+void adaptive_free(struct adaptive *adaptive)
+{
+    vec_each(class, &adaptive->classes)
+        free(class->type);
+    vec_free(&adaptive->classes);
+    map_free(&adaptive->by_function);
+    map_free(&adaptive->by_source);
+    names_free(&adaptive->functions);
+}

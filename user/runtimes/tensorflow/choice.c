@@ -1,0 +1,83 @@
+/* Which op classes are worth their probes. */
+#include "runtimes/tensorflow/adaptive.h"
+
+/* Half the budget is spent freely, and the rest only to record this share of op time. */
+#define WANTED_COVERAGE 0.92
+/* Below this many times its probe's cost, an op's span would be mostly our own doing. */
+#define LEAST_WORTH 3
+/* A job that waits for input is slowed little by probes, and needs them to name the slow stage. */
+#define INPUT_BOUND_BUDGET 0.05
+
+static double worth(const struct op_class *class)
+{
+    return class->calls ? (double)class->time / (double)class->calls / (double)class->cost : 0;
+}
+
+static double price(const struct op_class *class)
+{
+    return (double)class->calls * (double)class->cost;
+}
+
+static int by_worth(const void *left, const void *right)
+{
+    return ORDER(worth(*(struct op_class *const *)right), worth(*(struct op_class *const *)left));
+}
+
+static double choose_required(class_vec *classes)
+{
+    struct op_class *witness = NULL;
+    double spent = 0;
+    vec_each(class, classes) {
+        class->chosen = class->always && class->cost != FOREVER;
+        spent += class->chosen ? price(class) : 0;
+        if (class->gradient && class->cost != FOREVER && class->calls &&
+            (!witness || price(class) < price(witness)))
+            witness = class;
+    }
+    if (witness && !witness->chosen) {
+        witness->chosen = true;
+        spent += price(witness);
+    }
+    return spent;
+}
+
+bool classes_choose(class_vec *classes, struct choice choice)
+{
+    AUTO_VEC VEC(struct op_class *) ops = {0};
+    double budget = choice.budget * (double)choice.elapsed;
+    double spent = choose_required(classes);
+    double all_time = 0;
+    double covered = 0;
+    double all_price = 0;
+    vec_each(class, classes) {
+        if (!class->function)
+            continue;
+        all_time += (double)class->time;
+        all_price += (double)(class->calls * choice.general_cost);
+        covered += class->chosen ? (double)class->time : 0;
+        if (!class->chosen && class->cost != FOREVER && worth(class) >= LEAST_WORTH)
+            vec_push(&ops, class);
+    }
+    vec_sort(&ops, by_worth);
+    double thrifty = budget / 2;
+    vec_each(class, &ops) {
+        if (spent + price(*class) > (covered < WANTED_COVERAGE * all_time ? budget : thrifty))
+            continue;
+        (*class)->chosen = true;
+        spent += price(*class);
+        covered += (double)(*class)->time;
+    }
+    bool thin = all_price > thrifty &&
+                (covered >= WANTED_COVERAGE * all_time ? all_price > spent : all_price > budget);
+    spent = thin ? spent : all_price;
+
+    vec_each(class, classes) {
+        if (class->function)
+            continue;
+        bool needed =
+            choice.input_bound && price(class) <= INPUT_BOUND_BUDGET * (double)choice.elapsed;
+        class->chosen = needed || price(class) <= MAX(thrifty - spent, budget / 20);
+        spent += class->chosen ? price(class) : 0;
+    }
+    return thin;
+}
