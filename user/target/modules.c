@@ -64,10 +64,22 @@ static struct module *module_for(struct process *process, const struct mapping *
     return module;
 }
 
+/* CAP_PERFMON lets a tracer read the list of mappings, but not the files or the memory. */
+static struct error *check_access(const struct process *process)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/root", process->pid);
+    AUTO_CLOSE int root = open(path, O_PATH | O_CLOEXEC);
+    if (root >= 0 || errno != EACCES)
+        return NULL;
+    return error_remedy(error_system(errno, "cannot open %s", path),
+                        "run with sudo, or grant CAP_SYS_PTRACE");
+}
+
 struct error *modules_scan(struct process *process)
 {
     CLEANUP(mappings_free) struct mappings mappings = {0};
     TRY(mappings_read(process, &mappings));
+    TRY(check_access(process));
     if (!process_alive(process))
         return NULL; /* the pid may be another's by now */
     vec_each(module, &process->modules)

@@ -29,8 +29,21 @@ uint64_t process_status(const struct process *process, const char *field)
     return found ? strtoull(found + strlen(label), NULL, 10) : 0;
 }
 
+/* Else /proc/PID would describe one process, and the probes would go into another. */
+static struct error *check_proc_is_ours(void)
+{
+    AUTO_FREE char *status = NULL;
+    AUTO_FREE char *ours = xformat("\nNSpid:\t%d\n", getpid());
+    AUTO(error) *error = file_read_text("/proc/self/status", MAX_PROC_FILE, &status);
+    if (!error && (strstr(status, ours) || !strstr(status, "\nNSpid:")))
+        return NULL;
+    return error_remedy(error_new("/proc is not that of this pid namespace"),
+                        "mount one, as `unshare --mount-proc` does, or run on the host");
+}
+
 struct error *process_open(pid_t pid, struct process **out)
 {
+    TRY(check_proc_is_ours());
     AUTO(process) *process = NEW(struct process);
     process->pid = pid;
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);

@@ -18,6 +18,7 @@ enum mark_kind {
     MARK_OWN,       /* the job marked a step itself */
     MARK_MATCH,     /* an event matched --step-marker */
     MARK_INFERENCE, /* an interpreter ran its model once */
+    MARK_LAUNCH,    /* a device's program was launched; `object` is its name */
 };
 
 struct mark {

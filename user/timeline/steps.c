@@ -1,6 +1,7 @@
 #include "timeline/steps.h"
 
 #include "timeline/functions.h"
+#include "timeline/recurring.h"
 
 /* A step lasts until the next one of its pass starts. The last one of a pass ends with its work. */
 struct builder {
@@ -269,6 +270,8 @@ void steps_find(struct marks *marks, struct steps *steps)
         return;
     }
     infer(marks, steps);
+    if (!steps->all.count)
+        steps_from_recurring(marks, MARK_LAUNCH, steps);
     if (!steps->all.count)
         steps_from_inferences(marks, steps);
     if (!steps->all.count) {
