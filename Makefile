@@ -1,6 +1,5 @@
 # `make` builds build/xprof-bpf and writes nowhere else. The rules in mk/ add other products.
 VERSION := 0.1.0
-PREFIX ?= /usr/local
 BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
@@ -21,7 +20,7 @@ LIBRARY := $(filter-out %/cli/main.o,$(OBJECTS))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all install uninstall clean generated
+.PHONY: all clean generated
 
 all: $(BUILD)/xprof-bpf
 generated: $(PROTOS) $(SKELETONS)
@@ -49,12 +48,6 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
-
-install: $(BUILD)/xprof-bpf
-	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/xprof-bpf"
-
-uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/xprof-bpf"
 
 clean:
 	rm -rf $(BUILD)

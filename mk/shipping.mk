@@ -1,0 +1,55 @@
+# What users install: `make static`, `make image`, `make deb` and `make install`. With STATIC=1, the
+# last two take the static binary.
+PREFIX ?= /usr/local
+CONTAINER_TOOL ?= podman
+IMAGE ?= xprof-bpf:$(VERSION)
+
+STATIC_PROGRAM := $(BUILD)/static/xprof-bpf
+STATIC_LIBS = $(shell pkg-config --static --libs $(PACKAGES)) -lstdc++ -lm -pthread
+# glibc warns of each function that may load an NSS module, which static.c rules out.
+STATIC_QUIET = $(shell $(LD) --help | grep -q -e --no-warnings && echo -Wl,--no-warnings)
+SHIPPED_PROGRAM := $(if $(STATIC),$(STATIC_PROGRAM),$(BUILD)/xprof-bpf)
+MANUAL := $(BUILD)/xprof-bpf.1
+RECIPES := $(wildcard scripts/deploy/kubernetes/*)
+TARGET = $(DESTDIR)$(PREFIX)
+
+.PHONY: static image deb install uninstall
+
+all: $(MANUAL)
+static: $(STATIC_PROGRAM)
+
+$(STATIC_PROGRAM): $(OBJECTS) $(BUILD)/scripts/deploy/static.o
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -s $(STATIC_QUIET) -o $@ $^ $(STATIC_LIBS)
+
+$(MANUAL): $(BUILD)/xprof-bpf scripts/deploy/manual scripts/deploy/manual.awk scripts/deploy/manual.tail
+	scripts/deploy/manual $< > $@
+
+image: $(STATIC_PROGRAM)
+	cp LICENSE $(<D)
+	$(CONTAINER_TOOL) build --file scripts/deploy/Containerfile --tag $(IMAGE) $(<D)
+
+deb: $(SHIPPED_PROGRAM) $(MANUAL)
+	rm -rf $(BUILD)/deb
+	$(MAKE) install DESTDIR=$(BUILD)/deb/debian/xprof-bpf PREFIX=/usr
+	scripts/deploy/debian/pack $(BUILD) $(VERSION)
+
+install: $(SHIPPED_PROGRAM) $(MANUAL)
+	install -D -m 755 $< "$(TARGET)/bin/xprof-bpf"
+	install -D -m 755 scripts/deploy/slurm/xprof-bpf-slurm "$(TARGET)/bin/xprof-bpf-slurm"
+	install -D -m 644 $(MANUAL) "$(TARGET)/share/man/man1/xprof-bpf.1"
+	ln -sf xprof-bpf.1 "$(TARGET)/share/man/man1/xprof-bpf-slurm.1"
+	install -D -m 644 scripts/deploy/completion.bash \
+		"$(TARGET)/share/bash-completion/completions/xprof-bpf"
+	for page in $(wildcard README.md docs/*.*); do \
+		install -D -m 644 $$page "$(TARGET)/share/doc/xprof-bpf/$$page" || exit; done
+	install -D -m 644 -t "$(TARGET)/share/doc/xprof-bpf/examples" $(RECIPES)
+
+uninstall:
+	rm -f "$(TARGET)/bin/xprof-bpf" "$(TARGET)/bin/xprof-bpf-slurm" \
+		"$(TARGET)/share/man/man1/xprof-bpf.1" "$(TARGET)/share/man/man1/xprof-bpf-slurm.1" \
+		"$(TARGET)/share/bash-completion/completions/xprof-bpf"
+	rm -rf "$(TARGET)/share/doc/xprof-bpf"
+
+# Runs in images that hold no libc.
+FLAGS_stepper := -static
