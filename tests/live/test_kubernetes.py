@@ -1,0 +1,109 @@
+"""The shipped manifests on a real kubelet. Their job is tests/fixtures/stepper.c named `python`,
+since TensorFlow takes too long under emulation, so each gets one more argument, a --probe."""
+
+import json
+import re
+import shlex
+
+import pytest
+from harness import ROOT, only_profile, profiles
+from kubernetes_cluster import OTHER_TAG, Cluster
+from sandbox import TRAINER_IMAGE, Sandbox, need
+from xspace import Space
+
+pytestmark = pytest.mark.slow
+
+MANIFESTS = ROOT / "scripts/deploy/kubernetes"
+PROBE = "--probe=python:train_step"
+
+
+@pytest.fixture(scope="module")
+def cluster(bpf, tmp_path_factory):
+    need("kubernetes")
+    with Sandbox() as host:
+        yield Cluster(host, tmp_path_factory.mktemp("cluster"))
+
+
+def greeting(cluster, pod):
+    """The job's pid and the id of its working thread."""
+    said = cluster.wait(lambda: re.match(r"ready (\d+) (\d+)", cluster.logs(pod, "trainer")), pod)
+    return int(said[1]), int(said[2])
+
+
+def assert_steps(path, pid, tid):
+    space = Space(path)
+    assert path.name.endswith(f"_{pid}.xplane.pb")
+    assert {event.line_id for event in space.named("train_step")} == {tid}
+    assert space.host["lost_events"] == 0
+
+
+def test_the_sidecar_writes_on_request_on_sigterm_and_at_the_jobs_end(cluster):
+    volume = cluster.folder / "volume"
+    volume.mkdir()
+    storage = {"accessModes": ["ReadWriteOnce"]}
+    size = {"storage": "1Gi"}
+    where = {"capacity": size, "hostPath": {"path": str(volume)}}
+    cluster.create("PersistentVolume", "profiles", storage | where)
+    cluster.create("PersistentVolumeClaim", "profiles", storage | {"resources": {"requests": size}})
+    job = cluster.read(MANIFESTS / "sidecar.yaml")
+    job["spec"]["template"]["spec"]["initContainers"][0]["args"].append(PROBE)
+    cluster.apply(job)
+    listing = ("get", "pods", "-oname", "-ljob-name=training")
+    pod = cluster.wait(lambda: cluster.kubectl(*listing).strip(), "the Job's pod")
+    pid, tid = greeting(cluster, pod)
+
+    def state():
+        return json.loads(cluster.kubectl("get", pod, "-ojson"))["status"]
+
+    def recording(restarts):
+        sidecar = state()["initContainerStatuses"][0]
+        running = sidecar["restartCount"] == restarts and "running" in sidecar["state"]
+        return running and "xprof-bpf: recording" in cluster.logs(pod, "xprof-bpf")
+
+    seen = set()
+
+    def assert_one_more_profile():
+        (path,) = cluster.wait(lambda: set(profiles(volume)) - seen, "a profile")
+        assert_steps(path, pid, tid)
+        seen.add(path)
+
+    cluster.wait(lambda: recording(0), "the sidecar")
+    assert not profiles(volume)
+    signaller = ("debug", pod, f"--image={TRAINER_IMAGE}", "--profile=baseline", "--")
+    cluster.kubectl(*signaller, "sh", "-c", "kill -USR1 $(pidof xprof-bpf)")
+    assert_one_more_profile()
+
+    # The kubelet sends SIGTERM to the sidecar alone, and starts it again.
+    cluster.kubectl("set", "image", pod, f"xprof-bpf={OTHER_TAG}")
+    cluster.wait(lambda: recording(1), "the second sidecar")
+    assert_one_more_profile()
+    assert state()["initContainerStatuses"][0]["lastState"]["terminated"]["exitCode"] == 0
+    assert "running" in state()["containerStatuses"][0]["state"]
+
+    cluster.kubectl("exec", pod, "-c", "trainer", "--", "kill", pid)
+    cluster.wait(lambda: state()["phase"] == "Succeeded", "the pod to end")
+    assert_one_more_profile()
+    cluster.kubectl("wait", "--for=condition=Complete", "--timeout=200s", "job/training")
+
+
+def test_kubectl_debug_profiles_a_pod_that_nobody_prepared(cluster, logdir):
+    trainer = {"name": "trainer", "image": TRAINER_IMAGE, "command": ["python", "train.py"]}
+    user = {"runAsUser": 1000, "runAsNonRoot": True}
+    cluster.create("Pod", "plain", {"containers": [trainer], "securityContext": user})
+    pid, tid = greeting(cluster, "plain")
+
+    # The two commands at the top of the file, as they stand.
+    comment = "\n".join(re.findall(r"(?m)^#   (.*)", (MANIFESTS / "debug.yaml").read_text()))
+    comment = comment.replace("\\\n", "").replace("POD", "plain").replace("CONTAINER", "trainer")
+    comment = comment.replace("=debug.yaml", shlex.quote(f"={MANIFESTS}/debug.yaml"))
+    debug, copy = (shlex.split(line)[1:] for line in comment.splitlines())
+    shown = cluster.kubectl(*debug, PROBE)
+    assert "train_step" in shown
+    cluster.kubectl(*copy[:-1], logdir)
+    assert_steps(only_profile(logdir), pid, tid)
+
+    pod = json.loads(cluster.kubectl("get", "pod/plain", "-ojson"))
+    granted = pod["spec"]["ephemeralContainers"][0]["securityContext"]["capabilities"]
+    assert granted == {"add": ["BPF", "PERFMON", "SYS_PTRACE"], "drop": ["ALL"]}
+    assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
+    cluster.kubectl("delete", "pod/plain", "--wait=false")
