@@ -7,7 +7,20 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import JOBS, Job, Tracer, only_profile, profiles, python, trace, wait_for, xprof_bpf
+from harness import (
+    BUILD,
+    JOBS,
+    Job,
+    Tracer,
+    only_profile,
+    profiles,
+    python,
+    report,
+    run,
+    trace,
+    wait_for,
+    xprof_bpf,
+)
 from xspace import Space, xprof_tools
 
 pytestmark = pytest.mark.usefixtures("bpf")
@@ -154,6 +167,13 @@ def test_generated_code_and_threads_of_c(version, logdir):
     check_timed(space, seen)
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13"])
+def test_line_tables_decode_as_in_the_interpreter(version):
+    done = run(interpreter(version), JOBS / "py_lines.py", BUILD / "tests/tools/python_lines")
+    compared, wrong = map(int, done.stdout.split())
+    assert compared > 20000 and wrong == 0
+
+
 @pytest.mark.parametrize("version", ["3.10", "3.13"])
 def test_in_a_pid_namespace_lines_have_our_ids(version, logdir):
     job = start(version, prefix=("unshare", "--pid", "--fork", "--kill-child"))
@@ -183,6 +203,57 @@ def test_a_command_that_becomes_python_and_ends(logdir):
     tracer = Tracer("-o", logdir, *LEVEL_1, "--", "sh", "-c", script).finish()
     check_timed(Space(only_profile(logdir)), json.loads(tracer.summary.splitlines()[0]))
     assert "warning" not in tracer.messages
+
+
+@pytest.mark.parametrize("successor", ["3.12", "3.10"])
+def test_a_job_that_executes_python_again(successor, logdir):
+    job = start("3.12")
+    with trace(job, logdir, *LEVEL_1):
+        call(job, "calls_libc", 0.1)
+        assert job.ask(json.dumps(["become", str(interpreter(successor))])) == "ready"
+        call(job, "generated", 1, 0.2)
+        seen = call(job, "on_main_thread", 0.5)
+    space = Space(only_profile(logdir))
+    assert space.named("größe_berechnen")
+    check_timed(space, seen)
+
+
+def test_the_summary_shows_where_a_hung_job_is_stuck(logdir):
+    job = start()
+    expected = call(job, "deadlock")
+    summary = trace(job, logdir, *LEVEL_1, "-d", "500ms").finish().summary
+    assert "stuck_on_left" in summary and "stuck_on_right" in summary
+    rows = report(logdir)["python_still"]
+    for tid, stack in expected.items():
+        shown = [
+            (row["function"], row["place"]) for row in rows if row["thread"] == f"python/{tid}"
+        ]
+        assert shown == [(function, f"{file}:{line}") for function, file, line in stack[::-1]]
+
+
+def test_the_summary_ranks_lines_without_the_idle_threads(logdir):
+    job = start()
+    call(job, "many_threads", 3)
+    with trace(job, logdir, *LEVEL_1) as tracer:
+        time.sleep(0.1)
+        seen = call(job, "calls_libc", 1)
+    first, *others = report(logdir)["python_lines"]
+    assert first["function"] == "größe_berechnen" and first["place"].startswith(f"{SCRIPT}:")
+    assert first["self_ns"] / SECOND == pytest.approx(seen["seconds"], rel=0.1)
+    assert "stuck" not in tracer.summary and "stuck" not in {row["function"] for row in others}
+
+
+def test_spans_go_on_when_the_tree_of_stacks_begins_anew(logdir):
+    job = start()
+    expected = call(job, "deadlock")
+    with trace(job, logdir, *LEVEL_1):
+        call(job, "ever_new_stacks", 120)
+        seen = call(job, "on_main_thread", 0.5)
+    space = Space(only_profile(logdir))
+    assert sum(e.name.startswith("new_") for e in space.events) > 60000
+    check_parked(space, expected)
+    check_timed(space, seen)
+    assert not any("missing" in warning for warning in space.warnings)
 
 
 def test_no_span_covers_time_in_which_no_sample_was_taken(logdir):

@@ -262,6 +262,14 @@ def generated(count, seconds):
         space.pop(f"made_{number}")()
 
 
+def ever_new_stacks(count):
+    """Deep stacks that share no frame but the outer ones."""
+    for number in range(count):
+        space = {"time": time}
+        exec(f"def new_{number}(n): new_{number}(n - 1) if n else time.sleep(0.03)", space)
+        space[f"new_{number}"](900)
+
+
 def called_from_c_thread(seconds):
     """A thread that Python did not start, and that has a Python state only during the call."""
     libc = ctypes.CDLL(None)
@@ -283,6 +291,24 @@ def calls_libc(seconds):
     result = timed(größe_berechnen, seconds)
     os.getppid()
     return result
+
+
+def work(rounds, depth):
+    """For benchmarks: the seconds that a fixed amount of calling takes, under `depth` callers."""
+    if depth:
+        return work(rounds, depth - 1)
+
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    start = time.perf_counter()
+    for _ in range(rounds):
+        fibonacci(20)
+    return time.perf_counter() - start
+
+
+def become(python):
+    os.execv(python, [python, __file__])
 
 
 def fork():

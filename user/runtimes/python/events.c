@@ -1,6 +1,5 @@
 #include "runtimes/python/events.h"
 
-#include "runtimes/python/walk.h"
 #include "timeline/timeline.h"
 
 #define FIRST_LINE_ID (1 << 22) /* no tid is as large */
@@ -12,16 +11,6 @@
 #define LONG_STACK_NAME 16384
 #define SHORT_STACK_NAME 512
 #define STACK_NAME_BUDGET ((size_t)8 << 20)
-
-struct python_function {
-    struct text name, file;
-    uint32_t first_line;
-};
-
-struct python_node {
-    uint32_t caller, function, line, depth;
-    uint32_t stack_name, frames_cut; /* once it has been a run's */
-};
 
 struct line_time {
     uint32_t line;
@@ -41,41 +30,12 @@ struct python_thread {
     VEC(struct open_span) spans;
 };
 
-static struct text lasting(struct python_replay *replay, struct text text)
-{
-    return names_text(&replay->texts, names_intern(&replay->texts, text));
-}
-
-/* After a damaged part of a spool the numbers no longer fit, and what follows is left out. */
-static void learn(struct python_replay *replay, const struct xb_record *record)
-{
-    uint64_t tag = record_value(record, 0);
-    if (tag == TAG_FUNCTION &&
-        record_value(record, FUNCTION_NUMBER) == replay->functions.count + 1) {
-        vec_push(&replay->functions, {lasting(replay, record_text(record, FUNCTION_NAME)),
-                                      lasting(replay, record_text(record, FUNCTION_FILE)),
-                                      (uint32_t)record_value(record, FUNCTION_LINE)});
-    } else if (tag == TAG_NODE && record_value(record, NODE_NUMBER) == replay->nodes.count + 1) {
-        uint64_t caller = record_value(record, NODE_CALLER);
-        uint64_t function = record_value(record, NODE_FUNCTION);
-        if (caller > replay->nodes.count || !function || function > replay->functions.count)
-            return;
-        uint32_t depth = caller ? replay->nodes.items[caller - 1].depth + 1 : 0;
-        if (depth < PYTHON_MAX_DEPTH)
-            vec_push(&replay->nodes, {(uint32_t)caller, (uint32_t)function,
-                                      (uint32_t)record_value(record, NODE_LINE), depth});
-    } else if (tag == TAG_TOTALS) {
-        for (unsigned i = 0; i < TOTALS_VALUES; i++)
-            replay->totals[i] = record_value(record, i);
-    }
-}
-
 void python_gather(void *state, const struct call *call, const struct capture_info *info,
                    struct sorter *kept)
 {
     (void)info;
     if (call && call->record->type == SPOOL_FACT)
-        learn(state, call->record);
+        catalogue_learn(&((struct python_replay *)state)->catalogue, call->record);
     else if (call && record_value(call->record, 0) == TAG_RUN)
         replay_keep(kept, call->record);
 }
@@ -87,10 +47,11 @@ static void name_stack(struct python_replay *replay, struct python_node *innermo
                    : replay->stack_name_bytes < 2 * STACK_NAME_BUDGET ? SHORT_STACK_NAME
                                                                       : 0;
     AUTO_FREE char *name = xstrdup("");
-    size_t left = replay->path.count;
+    size_t left = replay->catalogue.path.count;
     for (; left; left--) {
-        const struct python_node *node = replay->path.items[left - 1];
-        const struct python_function *function = &replay->functions.items[node->function - 1];
+        const struct python_node *node = replay->catalogue.path.items[left - 1];
+        const struct python_function *function =
+            &replay->catalogue.functions.items[node->function - 1];
         AUTO_FREE char *longer = xformat("%s (%s:%u)%s%s", function->name.data, function->file.data,
                                          node->line, *name ? SEPARATOR : "", name);
         if (*name && strlen(longer) > limit)
@@ -141,7 +102,7 @@ static void close_span(const struct python_replay *replay, struct python_thread 
                        struct timeline *timeline)
 {
     struct open_span *span = &thread->spans.items[--thread->spans.count];
-    const struct python_function *function = &replay->functions.items[span->function - 1];
+    const struct python_function *function = &replay->catalogue.functions.items[span->function - 1];
     struct interval window = timeline->window;
     /* Viewers nest by time alone, so each level lies a nanosecond inside its caller. */
     uint64_t inset = thread->spans.count;
@@ -195,15 +156,16 @@ static void extend_spans(struct python_replay *replay, const struct call *call,
 {
     const struct xb_record *record = call->record;
     struct python_thread *thread = thread_of(replay, record, timeline);
-    const struct python_node *const *path = replay->path.items;
+    const struct python_node *const *path = replay->catalogue.path.items;
     size_t kept = 0;
-    while (record->start == thread->end && kept < MIN(thread->spans.count, replay->path.count) &&
+    while (record->start == thread->end &&
+           kept < MIN(thread->spans.count, replay->catalogue.path.count) &&
            thread->spans.items[kept].function == path[kept]->function &&
            (!kept || thread->spans.items[kept].called_from == path[kept - 1]->line))
         kept++;
     while (thread->spans.count > kept)
         close_span(replay, thread, timeline);
-    for (size_t i = 0; i < replay->path.count; i++) {
+    for (size_t i = 0; i < replay->catalogue.path.count; i++) {
         if (i >= kept)
             vec_push(&thread->spans, {path[i]->function, i ? path[i - 1]->line : 0, record->start});
         thread->spans.items[i].samples += record_value(record, RUN_SAMPLES);
@@ -216,19 +178,14 @@ static void extend_spans(struct python_replay *replay, const struct call *call,
 void python_interpret(void *state, const struct call *call, struct timeline *timeline)
 {
     struct python_replay *replay = state;
-    uint64_t number = record_value(call->record, RUN_NODE);
     if (!interval_overlap(call_interval(call), timeline->window))
         return;
-    if (!number || number > replay->nodes.count) {
-        timeline_warn(timeline, "some Python stacks are missing, as the spool is damaged");
+    struct python_node *innermost =
+        catalogue_find(&replay->catalogue, record_value(call->record, RUN_NODE));
+    if (!innermost) {
+        timeline_warn(timeline, "some Python stacks are missing: there are too many distinct ones, "
+                                "or the spool is damaged (record a shorter window)");
         return;
-    }
-    struct python_node *innermost = &replay->nodes.items[number - 1];
-    vec_at(&replay->path, innermost->depth);
-    replay->path.count = innermost->depth + 1;
-    for (const struct python_node *node; number; number = node->caller) {
-        node = &replay->nodes.items[number - 1];
-        replay->path.items[node->depth] = node;
     }
     add_stack(replay, call, innermost, timeline);
     if (call->kind == STACKS_FOR_TRACE)
@@ -238,20 +195,25 @@ void python_interpret(void *state, const struct call *call, struct timeline *tim
 void python_finish(void *state, struct timeline *timeline)
 {
     struct python_replay *replay = state;
+    const uint64_t *totals = replay->catalogue.totals;
     vec_each(thread, &replay->threads)
         while (thread->spans.count)
             close_span(replay, thread, timeline);
-    if (!replay->plane || !replay->totals[TOTALS_SAMPLES])
+    if (!replay->plane || !totals[TOTALS_SAMPLES])
         return;
-    AUTO_FREE char *version = xformat("3.%lu", replay->totals[TOTALS_MINOR]);
+    AUTO_FREE char *version = xformat("3.%lu", totals[TOTALS_MINOR]);
     const struct event_stat stats[] = {
         stat_text(timeline, "python_version", text_of(version)),
-        stat_integer(timeline, "sample_period_ns", (int64_t)replay->totals[TOTALS_PERIOD]),
-        stat_integer(timeline, "samples", (int64_t)replay->totals[TOTALS_SAMPLES]),
-        stat_integer(timeline, "discarded_samples", (int64_t)replay->totals[TOTALS_DISCARDED]),
+        stat_integer(timeline, "sample_period_ns", (int64_t)totals[TOTALS_PERIOD]),
+        stat_integer(timeline, "samples", (int64_t)totals[TOTALS_SAMPLES]),
+        stat_integer(timeline, "discarded_samples", (int64_t)totals[TOTALS_DISCARDED]),
     };
     for (size_t i = 0; i < COUNT(stats); i++)
         vec_push(&timeline->planes.items[replay->plane].stats, stats[i]);
+    if (totals[TOTALS_PERIOD])
+        vec_push(&timeline->planes.items[HOST_PLANE].stats,
+                 stat_real(timeline, "python_sampling_load",
+                           (double)totals[TOTALS_CPU] / (double)totals[TOTALS_PERIOD]));
 }
 
 void python_free_state(void *state)
@@ -263,9 +225,6 @@ void python_free_state(void *state)
         vec_free(&thread->spans);
     }
     vec_free(&replay->threads);
-    vec_free(&replay->functions);
-    vec_free(&replay->nodes);
-    vec_free(&replay->path);
     map_free(&replay->places);
-    names_free(&replay->texts);
+    catalogue_free(&replay->catalogue);
 }

@@ -2,21 +2,16 @@
  */
 #pragma once
 
-#include "base/names.h"
-#include "runtimes/python/records.h"
+#include "runtimes/python/catalogue.h"
 
 struct python_replay {
-    struct names texts;
-    VEC(struct python_function) functions; /* by number, less 1 */
-    VEC(struct python_node) nodes;         /* likewise */
-    VEC(const struct python_node *) path;  /* of the current run, outermost first */
+    struct catalogue catalogue;
     size_t stack_name_bytes;
 
     VEC(struct python_thread) threads;
     struct map places; /* from a tid to its index among the threads */
 
     uint32_t plane; /* or 0 before the first stack */
-    uint64_t totals[TOTALS_VALUES];
 };
 
 void python_gather(void *state, const struct call *call, const struct capture_info *info,

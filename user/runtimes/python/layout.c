@@ -24,9 +24,25 @@ static const struct python_layout known[] = {
         .minor = 11,
         .runtime = {.interpreters = 40},
         .interpreter = {.next = 0, .threads = 16},
-        .thread = {0, 8, 16, .pthread = 152, .native_id = 160, .frame = 56, .frame_in_cframe = 8},
-        .frame = {48, .code = 32, .instruction = 56, .stack_top = 64, .owner = 69, .is_entry = 68},
-        .code = {128, 112, .first_line = 72, 136, .first_traceable = 168, .instructions = 184},
+        .thread = {.previous = 0,
+                   .next = 8,
+                   .interpreter = 16,
+                   .pthread = 152,
+                   .native_id = 160,
+                   .frame = 56,
+                   .frame_in_cframe = 8},
+        .frame = {.previous = 48,
+                  .code = 32,
+                  .instruction = 56,
+                  .stack_top = 64,
+                  .owner = 69,
+                  .is_entry = 68},
+        .code = {.name = 128,
+                 .file = 112,
+                 .first_line = 72,
+                 .lines = 136,
+                 .first_traceable = 168,
+                 .instructions = 184},
         .object = {.type = 8, .size = 16, .bytes = 32},
         .string = {.state = 32, .ascii_size = 48, .compact_size = 72},
         .type = {.name = 24, .flags = 168},
@@ -35,14 +51,30 @@ static const struct python_layout known[] = {
         .minor = 12,
         .runtime = {.interpreters = 40},
         .interpreter = {.next = 0, .threads = 72},
-        .thread = {0, 8, 16, .pthread = 136, .native_id = 144, .frame = 56, .frame_in_cframe = 0},
+        .thread = {.previous = 0,
+                   .next = 8,
+                   .interpreter = 16,
+                   .pthread = 136,
+                   .native_id = 144,
+                   .frame = 56,
+                   .frame_in_cframe = 0},
         .frame = {.previous = 8, .code = 0, .instruction = 56, .stack_top = 64, .owner = 70},
-        .code = {128, 112, .first_line = 68, 136, .first_traceable = 176, .instructions = 192},
+        .code = {.name = 128,
+                 .file = 112,
+                 .first_line = 68,
+                 .lines = 136,
+                 .first_traceable = 176,
+                 .instructions = 192},
         .object = {.type = 8, .size = 16, .bytes = 32},
         .string = {.state = 32, .ascii_size = 40, .compact_size = 56},
         .type = {.name = 24, .flags = 168},
     },
 };
+
+const struct python_layout *python_layout_known(unsigned minor)
+{
+    return &known[minor - FIRST_MINOR];
+}
 
 /* _Py_DebugOffsets of 3.13, as far as we use it. */
 struct debug_offsets {
@@ -146,7 +178,7 @@ struct error *python_layout_find(struct module *module, struct python_layout *la
         return error_new("is Python %u.%u", major, minor);
     *runtime = symbol.address;
     if (minor < LAST_MINOR) {
-        *layout = known[minor - FIRST_MINOR];
+        *layout = *python_layout_known(minor);
         return NULL;
     }
     struct debug_offsets table;

@@ -45,5 +45,7 @@ struct python_layout {
 bool python_is_in(struct module *module);
 /* `runtime` is the address of _PyRuntime in the module's file. */
 FALLIBLE python_layout_find(struct module *module, struct python_layout *layout, uint64_t *runtime);
+/* Of 3.10, 3.11 or 3.12. */
+const struct python_layout *python_layout_known(unsigned minor);
 /* From the table that CPython 3.13 keeps for debuggers at the start of _PyRuntime. */
 FALLIBLE python_layout_parse(const void *table, size_t size, struct python_layout *layout);

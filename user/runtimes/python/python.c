@@ -29,7 +29,8 @@ struct state {
     bool seen; /* any Python, of whatever version */
     bool wanted;
     struct sampler sampler;
-    uint64_t due, cost;
+    uint64_t due;
+    uint64_t recent_cost, total_cost;
     uint64_t rounds, first_round, last_round;
 };
 
@@ -161,11 +162,12 @@ static uint64_t tick(struct watch *watch, uint64_t now)
 
     uint64_t shortest = is_traced(watch) ? TRACE_PERIOD : SUMMARY_PERIOD;
     uint64_t divisor = is_traced(watch) ? TRACE_DIVISOR : SUMMARY_DIVISOR;
-    sampler->period = MAX(shortest, state->cost * divisor);
+    sampler->period = MAX(shortest, state->recent_cost * divisor);
     uint64_t before = clock_thread_cpu();
     sample(watch);
-    state->cost =
-        (state->cost * (COST_SMOOTHING - 1) + clock_thread_cpu() - before) / COST_SMOOTHING;
+    uint64_t cost = clock_thread_cpu() - before;
+    state->recent_cost = (state->recent_cost * (COST_SMOOTHING - 1) + cost) / COST_SMOOTHING;
+    state->total_cost += cost;
     if (is_hopeless(sampler))
         explain_failure(watch);
     /* At a fixed period, a job with a like rhythm would always be caught in the same place. */
@@ -184,9 +186,13 @@ static void report_quality(struct watch *watch, uint64_t period)
                  "were over %d frames deep",
                  format_count(sampler->discarded).text, format_count(sampler->samples).text,
                  PYTHON_MAX_DEPTH);
+    if (!sampler->samples && sampler->unidentified)
+        complain(watch,
+                 "Python stacks are not recorded: the interpreter's threads cannot be matched "
+                 "with the kernel's (before 3.11, that needs glibc or musl)");
     if (sampler->tree.overflowed)
-        complain(watch, "there are more distinct Python stacks than a capture can hold, so later "
-                        "ones lack their inner frames (record a shorter window)");
+        complain(watch, "there are more distinct Python stacks than a capture can hold, so some "
+                        "lack their inner frames");
     if (is_traced(watch) && period > 3 * TRACE_PERIOD)
         watch_warn(watch,
                    "Python stacks were taken every %s, not every %s: the job has many threads or "
@@ -215,6 +221,7 @@ static void end(struct watch *watch)
     record_set(&buffer, TOTALS_PERIOD, period);
     record_set(&buffer, TOTALS_SAMPLES, sampler->samples);
     record_set(&buffer, TOTALS_DISCARDED, sampler->discarded);
+    record_set(&buffer, TOTALS_CPU, state->total_cost / state->rounds);
     write_record(watch, &buffer.record);
 }
 

@@ -1,7 +1,9 @@
 /* What the sampler leaves in the spool.
  *
  * Stacks form a tree. Each function and each node is a fact, numbered from 1 in the order of
- * writing, so a run of equal samples is one small record however deep the stack is. */
+ * writing, so a run of equal samples is one small record however deep the stack is. A flight
+ * recording drops its oldest facts, so the tree is begun anew now and then, with further numbers.
+ */
 #pragma once
 
 #include "timeline/interpreter.h"
@@ -49,5 +51,16 @@ enum {
     TOTALS_PERIOD, /* the mean time from one sample to the next */
     TOTALS_SAMPLES,
     TOTALS_DISCARDED,
+    TOTALS_CPU, /* the tracer's time for one sample of all threads */
     TOTALS_VALUES
 };
+
+/* Joins two numbers of PYTHON_KEY_BITS and a line. */
+#define PYTHON_KEY_BITS 20
+#define PYTHON_LINE_BITS (64 - 2 * PYTHON_KEY_BITS)
+
+static inline uint64_t python_key(uint64_t first, uint64_t second, uint32_t line)
+{
+    return (first << PYTHON_KEY_BITS | second) << PYTHON_LINE_BITS |
+           line % (1U << PYTHON_LINE_BITS);
+}

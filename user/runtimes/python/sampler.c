@@ -11,7 +11,8 @@
 #define TRUST (100 * MILLISECOND)
 
 struct known_frame {
-    uint32_t function, node;
+    uint32_t function;
+    uint64_t node;
 };
 
 struct sampled_thread {
@@ -22,7 +23,7 @@ struct sampled_thread {
     /* When it last had frames, when it had a state without any, and when its stack was known. */
     uint64_t listed_at, idle_at, read_at;
 
-    uint32_t node; /* of the open run, or 0 */
+    uint64_t node; /* of the open run, or 0 */
     uint64_t start, samples;
 };
 
@@ -38,12 +39,12 @@ static bool find_index(const struct python_layout *layout, const struct frame *f
 }
 
 /* Gives the node of the stack, or of as much of it as leads to valid code. */
-static uint32_t resolve(struct sampler *sampler, struct sampled_thread *thread, uint64_t now)
+static uint64_t resolve(struct sampler *sampler, struct sampled_thread *thread, uint64_t now)
 {
     const struct python_layout *layout = sampler->walker.layout;
     const frame_vec *frames = &thread->stack.frames;
     size_t trusted = MIN(thread->stack.unchanged, thread->known.count);
-    uint32_t node = 0;
+    uint64_t node = 0;
     size_t depth;
     for (depth = 0; depth < frames->count; depth++) {
         const struct frame *frame = &frames->items[depth];
@@ -91,7 +92,7 @@ static void end_run(struct sampler *sampler, struct sampled_thread *thread, uint
 }
 
 /* The thread is at `node` now, which is 0 if it is not in Python code. */
-static void note(struct sampler *sampler, struct sampled_thread *thread, uint32_t node,
+static void note(struct sampler *sampler, struct sampled_thread *thread, uint64_t node,
                  uint64_t now)
 {
     uint64_t gap = now - thread->read_at;
@@ -107,16 +108,19 @@ static void note(struct sampler *sampler, struct sampled_thread *thread, uint32_
     thread->read_at = now;
 }
 
+/* NULL if the thread has ended. */
 static struct sampled_thread *thread_for(struct sampler *sampler, uint32_t tid)
 {
     const uint64_t *place = map_find(&sampler->places, tid);
     if (place)
         return &sampler->threads.items[*place];
+    struct sampled_thread thread = {tid, .read_at = sampler->sampled_at};
+    if (!tids_name(&sampler->tids, tid, thread.name)) {
+        tids_forget(&sampler->tids, tid);
+        return NULL;
+    }
     *map_at(&sampler->places, tid) = sampler->threads.count;
-    struct sampled_thread *thread =
-        vec_push(&sampler->threads, {tid, .read_at = sampler->sampled_at});
-    tids_name(&sampler->tids, tid, thread->name);
-    return thread;
+    return vec_push(&sampler->threads, thread);
 }
 
 /* A thread has a state for each interpreter that it has entered, and one that is being started has
@@ -124,10 +128,9 @@ static struct sampled_thread *thread_for(struct sampler *sampler, uint32_t tid)
 static void sample_state(struct sampler *sampler, const struct thread_state *state, uint64_t now)
 {
     uint32_t tid = state->pthread ? tids_find(&sampler->tids, state) : 0;
-    if (!tid)
-        return;
-    struct sampled_thread *thread = thread_for(sampler, tid);
-    if (thread->listed_at == now)
+    struct sampled_thread *thread = tid ? thread_for(sampler, tid) : NULL;
+    sampler->unidentified += !thread;
+    if (!thread || thread->listed_at == now)
         return;
     bool whole = walk_stack(&sampler->walker, state, &thread->stack);
     if (whole && !thread->stack.frames.count) {
@@ -135,7 +138,7 @@ static void sample_state(struct sampler *sampler, const struct thread_state *sta
         return;
     }
     thread->listed_at = now;
-    uint32_t node = whole ? resolve(sampler, thread, now) : 0;
+    uint64_t node = whole ? resolve(sampler, thread, now) : 0;
     sampler->samples++;
     sampler->discarded += !node;
     if (node)
@@ -155,6 +158,11 @@ static void drop_thread(struct sampler *sampler, size_t index)
 
 void sampler_sample(struct sampler *sampler, uint64_t now)
 {
+    if (tree_advance(&sampler->tree, now)) {
+        codes_free(&sampler->codes);
+        vec_each(thread, &sampler->threads)
+            thread->known.count = 0;
+    }
     if (!walk_threads(&sampler->walker, sampler->runtime, &sampler->states)) {
         sampler->samples++;
         sampler->discarded++;

@@ -18,6 +18,7 @@ struct sampler {
     uint64_t period;     /* that the caller aims at */
     uint64_t sampled_at; /* or 0 */
     uint64_t samples, discarded;
+    uint64_t unidentified; /* states of no thread that we know, which is usual for a moment */
 };
 
 /* Sets the interpreter to read from now on. The layout is borrowed. */

@@ -99,13 +99,14 @@ uint32_t tids_find(struct tids *tids, const struct thread_state *thread)
     return tid;
 }
 
-void tids_name(const struct tids *tids, uint32_t tid, char name[THREAD_NAME_SIZE])
+bool tids_name(const struct tids *tids, uint32_t tid, char name[THREAD_NAME_SIZE])
 {
     AUTO_FREE char *path = xformat("task/%u/comm", tid);
     AUTO_FREE char *text = NULL;
     error_destroy(process_read_file(tids->process, path, &text));
-    snprintf(name, THREAD_NAME_SIZE, "%s", text ? text : "thread");
+    snprintf(name, THREAD_NAME_SIZE, "%s", text ? text : "");
     name[strcspn(name, "\n")] = '\0';
+    return text;
 }
 
 void tids_forget(struct tids *tids, uint32_t tid)

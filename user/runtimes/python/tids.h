@@ -17,7 +17,8 @@ struct tids tids_of(const struct process *process);
 void tids_inspect(struct tids *tids, struct module *module);
 /* 0 if it is none of the process's threads. */
 uint32_t tids_find(struct tids *tids, const struct thread_state *thread);
-void tids_name(const struct tids *tids, uint32_t tid, char name[THREAD_NAME_SIZE]);
+/* False if the thread has ended. */
+bool tids_name(const struct tids *tids, uint32_t tid, char name[THREAD_NAME_SIZE]);
 /* For a thread that may have ended, since its id can be given to another. */
 void tids_forget(struct tids *tids, uint32_t tid);
 void tids_free(struct tids *tids);

@@ -13,10 +13,16 @@ struct tree {
     struct names functions;
     struct map nodes;
     bool overflowed;
+
+    uint64_t now;
+    uint64_t begun_at, bytes;                  /* since the last restart */
+    uint64_t earlier_functions, earlier_nodes; /* before it */
 };
 
 /* The node for a line of `code` that is called from node `caller`. 0 if the tree is full. */
-uint32_t tree_node(struct tree *tree, uint32_t caller, struct code *code, uint32_t line);
+uint64_t tree_node(struct tree *tree, uint64_t caller, struct code *code, uint32_t line);
+/* Sets the time. True if the tree began anew: its numbers so far can no longer be built on. */
+bool tree_advance(struct tree *tree, uint64_t now);
 /* Starts one of the tree's source's records. */
 struct xb_record *tree_record(const struct tree *tree, struct record_buffer *buffer,
                               enum python_tag tag, unsigned value_count);
