@@ -6,6 +6,7 @@
 #include "capture/features.h"
 #include "capture/links.h"
 #include "capture/self.h"
+#include "session/select.h"
 #include "session/target.h"
 
 static void print_line(const char *verdict, const char *subject, char *text)
@@ -118,7 +119,18 @@ bool check_all(const struct settings *settings, const struct caller *caller)
 {
     struct checklist list = {settings};
     check_host(&list);
-    vec_each(pid, &settings->pids)
-        check_result(&list, "process", check_process(&list, caller, *pid), NULL);
+    AUTO_VEC pid_vec pids = {0};
+    check_result(&list, "job", selection_list(settings, &pids), NULL);
+    /* Beside a process that trains, a launcher with nothing to trace is no failure. */
+    bool searched = pids.count > settings->pids.count;
+    bool any = false;
+    vec_each(pid, &pids) {
+        AUTO(error) *error = check_process(&list, caller, *pid);
+        any |= !error;
+        if (error && searched && (any || pid != vec_last(&pids)))
+            print_line("note", "process", error_text(error));
+        else
+            check_result(&list, "process", TAKE(error), NULL);
+    }
     return list.failures == 0;
 }

@@ -81,13 +81,18 @@ char *output_host_name(void)
                                                                       : "localhost");
 }
 
-char *output_default_run_name(void)
+char *output_run_name(uint64_t unix_time)
 {
     char name[32];
-    time_t now = time(NULL);
+    time_t seconds = (time_t)(unix_time / SECOND);
     struct tm local;
-    strftime(name, sizeof(name), "%Y_%m_%d_%H_%M_%S", localtime_r(&now, &local));
+    strftime(name, sizeof(name), "%Y_%m_%d_%H_%M_%S", localtime_r(&seconds, &local));
     return xstrdup(name);
+}
+
+char *output_default_run_name(void)
+{
+    return output_run_name(clock_unix());
 }
 
 char *output_file_name(const char *text)

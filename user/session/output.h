@@ -26,7 +26,9 @@ bool output_has_room(const struct output *output, uint64_t spool_size);
 
 /* This host, as it may appear in a file's name. */
 char *output_host_name(void);
-/* The time of day, as XProf names its runs. */
+/* A time, as XProf names its runs. */
+char *output_run_name(uint64_t unix_time);
+/* The same for now. */
 char *output_default_run_name(void);
 /* Any text, as one part of a path that XProf can handle: colons and commas break its host list. */
 char *output_file_name(const char *text);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "runtimes/runtime.h"
 #include "timeline/replay.h"
 #include "xspace/encode.h"
@@ -32,34 +33,76 @@ static struct error *make_run_folder(struct run *run, const char *file)
     return error_system(errno, "cannot create the run %s in %s", base, run->output->logdir);
 }
 
-static struct error *write_and_rename(struct run *run, struct timeline *timeline, const char *draft,
-                                      const char *file)
+/* A profile that is written, but not yet in a run. */
+struct draft {
+    char *name, *file;
+    bool has_steps;
+};
+
+struct drafts {
+    int folder;
+    VEC(struct draft) all;
+};
+
+static void drafts_free(struct drafts *drafts)
 {
-    int runs = run->output->runs_fd;
-    AUTO_CLOSE int fd = openat(runs, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    vec_each(draft, &drafts->all) {
+        unlinkat(drafts->folder, draft->name, 0);
+        free(draft->name);
+        free(draft->file);
+    }
+    vec_free(&drafts->all);
+}
+
+static bool has_steps(const struct timeline *timeline)
+{
+    vec_each(step, &timeline->steps.all)
+        if (step->start >= timeline->window.start && step->end <= timeline->window.end)
+            return true;
+    return false;
+}
+
+/* A pid may come round again in a long capture. */
+static char *name_file(const struct drafts *drafts, const char *host, uint32_t pid)
+{
+    AUTO_FREE char *stem = xformat("%s_%u.", host, pid);
+    unsigned earlier = 0;
+    vec_each(draft, &drafts->all)
+        earlier += text_starts(text_of(draft->file), stem);
+    return earlier ? xformat("%s%u.xplane.pb", stem, earlier + 1) : xformat("%sxplane.pb", stem);
+}
+
+static struct error *write_draft(const struct output *output, struct timeline *timeline,
+                                 struct drafts *drafts)
+{
+    AUTO_FREE char *host = output_file_name(timeline->host);
+    AUTO_FREE char *name = xformat(".%s-%d-%lu.partial", host, getpid(), clock_now());
+    AUTO_CLOSE int fd = openat(drafts->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
-        return error_system(errno, "cannot create a profile in %s", run->output->logdir);
+        return error_system(errno, "cannot create a profile in %s", output->logdir);
+    struct draft draft = {TAKE(name), name_file(drafts, host, timeline->pid), has_steps(timeline)};
+    vec_push(&drafts->all, draft);
     TRY(xspace_encode(timeline, fd));
-    if (close(TAKE_FD(fd)) < 0)
-        return error_system(errno, "cannot write the profile");
+    return close(TAKE_FD(fd)) < 0 ? error_system(errno, "cannot write the profile") : NULL;
+}
+
+static struct error *move_to_run(struct run *run, int folder, const struct draft *draft,
+                                 string_vec *files)
+{
     if (!run->name)
-        TRY(make_run_folder(run, file));
-    AUTO_FREE char *path = xformat("%s/%s", run->name, file);
-    return renameat(runs, draft, runs, path) < 0 ? error_system(errno, "cannot publish %s", path)
-                                                 : NULL;
+        TRY(make_run_folder(run, draft->file));
+    AUTO_FREE char *path = xformat("%s/%s", run->name, draft->file);
+    if (renameat(folder, draft->name, run->output->runs_fd, path) < 0)
+        return error_system(errno, "cannot publish %s", path);
+    vec_push(files, xformat("%s/plugins/profile/%s", run->output->logdir, path));
+    return NULL;
 }
 
 struct error *publish_timeline(struct run *run, struct timeline *timeline, string_vec *files)
 {
-    AUTO_FREE char *host = output_file_name(timeline->host);
-    AUTO_FREE char *file = xformat("%s_%u.xplane.pb", host, timeline->pid);
-    AUTO_FREE char *draft = xformat(".%s-%d-%lu.partial", host, getpid(), clock_now());
-    struct error *error = write_and_rename(run, timeline, draft, file);
-    if (error)
-        unlinkat(run->output->runs_fd, draft, 0);
-    else
-        vec_push(files, xformat("%s/plugins/profile/%s/%s", run->output->logdir, run->name, file));
-    return error;
+    CLEANUP(drafts_free) struct drafts drafts = {run->output->runs_fd};
+    TRY(write_draft(run->output, timeline, &drafts));
+    return move_to_run(run, drafts.folder, drafts.all.items, files);
 }
 
 void run_free(struct run *run)
@@ -67,21 +110,47 @@ void run_free(struct run *run)
     free(TAKE(run->name));
 }
 
-static struct error *publish_window(const struct output *output, struct spool *spool,
-                                    const struct spool_window *window, string_vec *files)
+static struct error *set_aside(const struct run *main, const struct drafts *drafts,
+                               string_vec *files)
 {
-    AUTO_FREE char *name = xformat("%s%s", spool->info.run, window ? window->suffix : "");
-    CLEANUP(run_free) struct run run = {output, name, spool->info.run_is_named};
-    for (uint32_t process = 0; process < spool->processes.count; process++) {
+    AUTO_FREE char *logdir = xformat("%s/" NO_STEPS_FOLDER, main->output->logdir);
+    CLEANUP(output_close) struct output output = OUTPUT_CLOSED;
+    CLEANUP(run_free) struct run run = {&output, main->name, main->shared};
+    size_t first = files->count;
+    TRY(output_open(logdir, &output));
+    vec_each(draft, &drafts->all)
+        if (!draft->has_steps)
+            TRY(move_to_run(&run, drafts->folder, draft, files));
+    size_t count = files->count - first;
+    say("%zu process%s had no steps, which would empty XProf's overview; see the "
+        "run " NO_STEPS_FOLDER "/%s",
+        count, count == 1 ? "" : "es", run.name);
+    return NULL;
+}
+
+struct error *publish_run(const struct output *output, struct spool *spool,
+                          const struct interval *window, const char *suffix, string_vec *files)
+{
+    CLEANUP(drafts_free) struct drafts drafts = {output->runs_fd};
+    for (uint32_t process = 0; process < MIN(spool->processes.count, SPOOL_MAX_PROCESSES);
+         process++) {
         AUTO(timeline) *timeline = NULL;
         if (!spool->processes.items[process].name)
             continue;
-        TRY(replay(spool, output->runs_fd, process, window ? &window->interval : NULL,
-                   runtime_interpreter, &timeline));
+        TRY(spool_select(spool, process));
+        TRY(replay(spool, output->runs_fd, process, window, runtime_interpreter, &timeline));
         if (timeline->event_count)
-            TRY(publish_timeline(&run, timeline, files));
+            TRY(write_draft(output, timeline, &drafts));
     }
-    return NULL;
+    size_t stepping = 0;
+    vec_each(draft, &drafts.all)
+        stepping += draft->has_steps;
+    AUTO_FREE char *name = xformat("%s%s", spool->info.run, suffix);
+    CLEANUP(run_free) struct run run = {output, name, spool->info.run_is_named};
+    vec_each(draft, &drafts.all)
+        if (draft->has_steps || !stepping)
+            TRY(move_to_run(&run, drafts.folder, draft, files));
+    return stepping && stepping < drafts.all.count ? set_aside(&run, &drafts, files) : NULL;
 }
 
 struct error *publish_spool(const struct output *output, int spool_folder, string_vec *files)
@@ -89,6 +158,6 @@ struct error *publish_spool(const struct output *output, int spool_folder, strin
     AUTO(spool) *spool = NULL;
     TRY(error_context(spool_open(spool_folder, &spool), "cannot read the spool"));
     vec_each(window, &spool->windows)
-        TRY(publish_window(output, spool, window, files));
-    return spool->windows.count ? NULL : publish_window(output, spool, NULL, files);
+        TRY(publish_run(output, spool, &window->interval, window->suffix, files));
+    return spool->windows.count ? NULL : publish_run(output, spool, NULL, "", files);
 }

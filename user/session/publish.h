@@ -4,6 +4,9 @@
 #include "session/output.h"
 #include "timeline/timeline.h"
 
+/* In the logdir. XProf opens the run whose name sorts last, which is never one of these. */
+#define NO_STEPS_FOLDER "0-no-steps"
+
 /* A run's folder, created when its first file is ready. */
 struct run {
     const struct output *output;
@@ -16,6 +19,10 @@ struct run {
 FALLIBLE publish_timeline(struct run *run, struct timeline *timeline, string_vec *files);
 void run_free(struct run *run);
 
+/* Writes one run, of the `window` or else of all that was recorded. One file without steps would
+ * empty XProf's overview of the others, so such files then go to a run in NO_STEPS_FOLDER. */
+FALLIBLE publish_run(const struct output *output, struct spool *spool,
+                     const struct interval *window, const char *suffix, string_vec *files);
 /* Writes a run for each of the spool's windows, or one for all of it. A process without events
  * gets no file, so `files` may stay empty. */
 FALLIBLE publish_spool(const struct output *output, int spool_folder, string_vec *files);

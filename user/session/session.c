@@ -6,6 +6,8 @@
 #include "capture/links.h"
 #include "capture/self.h"
 #include "session/publish.h"
+#include "session/roster.h"
+#include "session/start.h"
 #include "session/window.h"
 
 struct session *session_create(const struct settings *settings, const struct caller *caller)
@@ -14,8 +16,8 @@ struct session *session_create(const struct settings *settings, const struct cal
     *session = (struct session){settings, caller, .output = OUTPUT_CLOSED};
     sigset_t signals;
     sigemptyset(&signals);
-    for (const int *signal = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE, 0}; *signal;
-         signal++)
+    for (const int *signal = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGCHLD, SIGPIPE, 0};
+         *signal; signal++)
         sigaddset(&signals, *signal);
     sigprocmask(SIG_BLOCK, &signals, &session->inheritance.signal_mask);
     session->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
@@ -29,28 +31,13 @@ struct session *session_create(const struct settings *settings, const struct cal
 
 void session_destroy(struct session *session)
 {
-    vec_each(target, &session->targets)
-        target_destroy(*target);
-    vec_free(&session->targets);
+    roster_free(session);
+    flight_free(&session->flight);
     recorder_free(&session->recorder);
     output_close(&session->output);
     close_descriptor(&session->signals);
     command_finish(&session->command);
     free(session);
-}
-
-static struct error *add_target(struct session *session, pid_t pid)
-{
-    struct process *process;
-    struct target *target;
-    if (pid == getpid())
-        return error_remedy(error_new("process %d is xprof-bpf itself", pid), "give the job's pid");
-    TRY(process_open(pid, &process));
-    bool count_steps = session->settings->steps.last || isatty(STDERR_FILENO);
-    TRY(target_create(&session->recorder, process, (uint32_t)session->targets.count, count_steps,
-                      &target));
-    vec_push(&session->targets, target);
-    return NULL;
 }
 
 static struct error *open_spool(struct session *session)
@@ -59,7 +46,9 @@ static struct error *open_spool(struct session *session)
     AS_CALLER(session->caller);
     AUTO_FREE char *host = output_host_name();
     AUTO_FREE char *run =
-        settings->run_name ? output_file_name(settings->run_name) : output_default_run_name();
+        settings->run_name
+            ? output_file_name(settings->run_name)
+            : output_run_name(settings->start_at ? settings->start_at : clock_unix());
     TRY(output_open(settings->logdir, &session->output));
     if (!output_has_room(&session->output, 0))
         return error_remedy(
@@ -67,14 +56,18 @@ static struct error *open_spool(struct session *session)
                       settings->logdir),
             "free some space, or give -o another disk");
     TRY(output_make_spool(&session->output, run));
-    struct capture_info info = {clock_unix() - clock_now(),
+    struct capture_info info = {session->unix_offset,
                                 host,
                                 run,
-                                settings->run_name,
+                                settings->run_name || settings->start_at,
                                 (char *)settings->step_marker,
                                 settings->steps,
-                                settings->host_level};
-    return spool_writer_create(session->output.spool_fd, &info, &session->recorder.spool);
+                                settings->host_level,
+                                session->origin};
+    TRY(spool_writer_create(session->output.spool_fd, &info, &session->recorder.spool));
+    if (settings->keep)
+        spool_rotate(session->recorder.spool, session->flight.rotated_at = clock_now());
+    return NULL;
 }
 
 static void measure_costs(struct recorder *recorder)
@@ -87,14 +80,8 @@ static void measure_costs(struct recorder *recorder)
 
 static void announce(const struct session *session)
 {
-    const struct target *first = session->targets.items[0];
-    AUTO_FREE char *found = xstrdup("");
-    vec_each(target, &session->targets) {
-        if (!*found) {
-            free(found);
-            found = target_describe(*target);
-        }
-    }
+    const struct target *first = roster_leader(session);
+    AUTO_FREE char *found = target_describe(first);
     AUTO_FREE char *who = session->targets.count == 1
                               ? xformat("%s (pid %d)", first->process->name, first->process->pid)
                               : xformat("%zu processes", session->targets.count);
@@ -107,6 +94,9 @@ static void announce(const struct session *session)
     else
         say("recording %s, but there is nothing to probe yet; watching for %s to be loaded%s", who,
             titles, ending);
+    if (settings->keep)
+        say("keeping the latest %s; `kill -USR1 %d` writes it",
+            format_duration((double)settings->keep).text, getpid());
 }
 
 static struct error *attach(struct session *session)
@@ -114,29 +104,19 @@ static struct error *attach(struct session *session)
     const struct settings *settings = session->settings;
     struct recorder *recorder = &session->recorder;
     TRY(recorder_init(recorder, settings, session->caller));
-    vec_each(pid, &settings->pids)
-        TRY(add_target(session, *pid));
+    TRY(start_check_time(session));
+    TRY(roster_open(session));
     TRY(capture_open(
         (struct capture_options){settings->ring_size, settings->perf_links, settings->verbose},
         &recorder->capture));
     TRY(open_spool(session));
     measure_costs(recorder);
     if (settings->command) {
-        TRY(command_start(&session->command, recorder, &session->inheritance, !settings->delay));
-        TRY(add_target(session, session->command.pid));
+        TRY(command_start(&session->command, recorder, &session->inheritance,
+                          !settings->delay && !settings->start_at));
+        TRY(roster_add(session, session->command.pid));
     }
-    TRY(window_delay(session));
-    vec_each(target, &session->targets)
-        if (!(*target)->exited)
-            TRY(target_attach(*target));
-
-    /* What came while probes were being placed is incomplete, and lies before the window. */
-    recorder_drain(recorder);
-    recorder->began = recorder->losses_read = clock_now();
-    vec_each(target, &session->targets)
-        (*target)->marks.since = recorder->began;
-    spool_write_moment(recorder->spool, SPOOL_BEGUN, recorder->began);
-    TRY(spool_flush(recorder->spool));
+    TRY(start_recording(session));
     announce(session);
     return NULL;
 }
@@ -146,13 +126,12 @@ static void detach(struct session *session)
     struct recorder *recorder = &session->recorder;
     if (!recorder->capture)
         return;
-    uint64_t ended = clock_now();
-    if (session->settings->duration)
-        ended = MIN(ended, recorder->began + session->settings->duration);
+    uint64_t ended = MIN(clock_now(), session->deadline);
     capture_stop(recorder->capture);
     command_release(&session->command, recorder->capture);
     if (recorder->began) {
         recorder_drain(recorder);
+        flight_end(session, ended);
         recorder_take_open_calls(recorder, ended);
         vec_each(target, &session->targets)
             target_end(*target);
@@ -171,13 +150,15 @@ static struct error *explain_silence(const struct session *session)
                               ? xformat("%s (pid %d)", process->name, process->pid)
                               : xstrdup("the job");
     AUTO_FREE char *titles = runtime_titles();
-    vec_each(source, &session->recorder.sources)
-        if (source->placed)
-            return error_remedy(
-                error_new("no profile was written: %s called none of the probed functions", who),
-                "record for longer, or see whether the work happens in a child process; on an "
-                "overlay file system, a library that was changed after the job loaded it cannot be "
-                "probed");
+    bool probed = session->probed;
+    vec_each(target, &session->targets)
+        probed |= target_is_probed(*target);
+    if (probed)
+        return error_remedy(
+            error_new("no profile was written: %s called none of the probed functions", who),
+            "record for longer, or see whether the work happens in a child process; on an "
+            "overlay file system, a library that was changed after the job loaded it cannot be "
+            "probed");
     if (!session->settings->host_level)
         return error_remedy(
             error_new("no profile was written: %s has nothing to trace at --host-tracer-level 0",
@@ -199,6 +180,9 @@ struct error *session_run(struct session *session, string_vec *files)
         error_report(TAKE(session->recorder.failure));
     }
     detach(session);
+    flight_wait(&session->flight);
+    if (!error && session->discarded)
+        error = error_new("the capture was abandoned");
 
     AS_CALLER(session->caller);
     struct output *output = &session->output;
@@ -211,6 +195,8 @@ struct error *session_run(struct session *session, string_vec *files)
         return error_remedy(
             unpublished, "the recording is kept; finish it with `xprof-bpf convert %s -o LOGDIR`",
             quoted);
+    for (size_t i = 0, own = files->count; !own && i < session->flight.files.count; i++)
+        vec_push(files, xstrdup(session->flight.files.items[i]));
     if (!error && !files->count)
         error = explain_silence(session);
     if (!error && session->settings->keep_spool)

@@ -2,21 +2,36 @@
 #pragma once
 
 #include "session/command.h"
+#include "session/flight.h"
 #include "session/output.h"
+#include "session/select.h"
 
 struct session {
     const struct settings *settings;
     const struct caller *caller;
     struct recorder recorder;
     struct output output;
-    VEC(struct target *) targets;
+
+    VEC(struct target *) targets; /* a command's is the first */
+    struct selection selection;
+    struct map known; /* by pid: true for a target, false for one that was passed over */
+    bool attached;    /* so a new target is probed at once */
+    bool probed;      /* some target that is gone had a probe */
+
+    uint64_t unix_offset;
+    uint64_t origin;   /* the time of --start-at, or 0 */
+    uint64_t deadline; /* when -d is over, or FOREVER */
+    struct flight flight;
+    bool hangup_discards; /* SIGHUP then ends it without a profile */
+    bool discarded;
+
     struct command command;
     struct inheritance inheritance;
     int signals;
     uint64_t progress_shown;
 };
 
-/* Blocks SIGINT, SIGTERM and SIGHUP, any of which then ends the recording. */
+/* Blocks SIGINT, SIGTERM and SIGHUP, any of which then ends the recording, and SIGUSR1. */
 struct session *session_create(const struct settings *settings, const struct caller *caller);
 /* Returns once the probes are gone, which on old kernels takes a while. */
 void session_destroy(struct session *session);

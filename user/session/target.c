@@ -4,6 +4,10 @@
 #define RESCAN_PERIOD (2 * SECOND)
 /* Searching for steps takes at most this fraction of the tracer's time. */
 #define SEARCH_DIVISOR 50
+/* Enough to infer the next step from, however long that takes. */
+#define LATEST_STEPS 4
+#define MAX_OLD_MARKS 65536
+#define MAX_MARK_NAMES 4096
 
 struct error *target_create(struct recorder *recorder, struct process *process, uint32_t index,
                             bool count_steps, struct target **out)
@@ -61,7 +65,8 @@ static bool is_probed(const struct recorder *recorder, const struct module *modu
 static void inspect_module(struct target *target, struct module *module)
 {
     /* Just-in-time compilers map code from files that are not libraries. */
-    if (!module_image(module) && module->failure && strstr(module->name, ".so") &&
+    if (!module_image(module) && module->failure &&
+        (strstr(module->name, ".so") || module == target->process->modules.items[0]) &&
         process_alive(target->process)) {
         AUTO_FREE char *text = error_text(module->failure);
         recorder_warn(target->recorder, target->index, "%s", text);
@@ -84,8 +89,34 @@ static struct error *scan(struct target *target)
     return NULL;
 }
 
+void target_number(struct target *target, uint32_t index)
+{
+    target->index = index;
+    vec_each(watch, &target->watches)
+        (*watch)->process_index = index;
+}
+
+/* A process that is found early may still be the shell or launcher that it was forked from. */
+static void follow_name(struct target *target)
+{
+    struct process *process = target->process;
+    AUTO_FREE char *name = NULL;
+    error_destroy(process_read_file(process, "comm", &name));
+    if (name)
+        name[strcspn(name, "\n")] = '\0';
+    if (!name || strcmp(name, process->name) == 0 || !process_alive(process))
+        return;
+    free(process->name);
+    process->name = TAKE(name);
+    if (target->recorder->spool)
+        spool_write_process(target->recorder->spool, target->index, (uint32_t)process->pid,
+                            process->name);
+}
+
 struct error *target_attach(struct target *target)
 {
+    target->attached = true;
+    follow_name(target);
     if (target->recorder->spool)
         spool_write_process(target->recorder->spool, target->index, (uint32_t)target->process->pid,
                             target->process->name);
@@ -107,7 +138,10 @@ void target_rescan(struct target *target, bool held)
         target->checked_at - target->scanned_at < RESCAN_PERIOD)
         return;
     error_destroy(scan(target));
-    for (size_t i = first; !held && i < target->inspected; i++) {
+    if (target->inspected > first)
+        follow_name(target);
+    uint64_t began = target->recorder->began;
+    for (size_t i = first; !held && began && began < clock_now() && i < target->inspected; i++) {
         const struct module *module = target->process->modules.items[i];
         if (is_probed(target->recorder, module))
             recorder_warn(target->recorder, target->index,
@@ -140,8 +174,40 @@ uint64_t target_tick(struct target *target, uint64_t now)
 void target_end(struct target *target)
 {
     vec_each(watch, &target->watches)
-        if ((*watch)->runtime->end)
+        if (target->attached && (*watch)->runtime->end)
             (*watch)->runtime->end(*watch);
+}
+
+static bool owns(const struct target *target, const struct live_source *source)
+{
+    return source->watch && source->watch->process == target->process;
+}
+
+void target_retire(struct target *target)
+{
+    struct recorder *recorder = target->recorder;
+    AUTO_VEC VEC(uint16_t) ids = {0};
+    if (target->attached) {
+        recorder_drain(recorder);
+        recorder_each_open_call(recorder, target->index, clock_now(), recorder_take, recorder);
+        target_end(target);
+        spool_write_exit(recorder->spool, target->index, clock_now());
+    }
+    vec_each(source, &recorder->sources)
+        if (owns(target, source))
+            watch_remove(source->watch,
+                         *vec_push(&ids, (uint16_t)(source - recorder->sources.items)));
+    /* One that lives on, as its attach failed, could still hit a probe that is being removed. */
+    bool dead = !process_alive(target->process);
+    target_destroy(target);
+    for (size_t i = ids.count; dead && i-- > 0;) {
+        struct live_source *source = &recorder->sources.items[ids.items[i]];
+        free(source->name);
+        vec_free(&source->sites);
+        *source = (struct live_source){0};
+        capture_reset_source(recorder->capture, ids.items[i]);
+        vec_push(&recorder->spare_sources, ids.items[i]);
+    }
 }
 
 void target_count_steps(struct target *target, uint64_t now)
@@ -152,6 +218,49 @@ void target_count_steps(struct target *target, uint64_t now)
     target->marks_used = target->marks.all.count;
     target->marks_changed_at = now;
     target->next_search = now + (clock_now() - now) * SEARCH_DIVISOR;
+}
+
+static void forget_names(struct marks *marks)
+{
+    struct names names = {0};
+    vec_each(mark, &marks->all)
+        if (mark->kind == MARK_CALL)
+            mark->object = names_intern(&names, names_text(&marks->names, (uint32_t)mark->object));
+    names_free(&marks->names);
+    marks->names = names;
+}
+
+void target_forget_marks(struct target *target, uint64_t horizon)
+{
+    struct marks *marks = &target->marks;
+    const interval_vec *steps = &target->steps.all;
+    uint64_t latest =
+        steps->count ? steps->items[steps->count - MIN(steps->count, LATEST_STEPS)].start : FOREVER;
+    size_t kept = 0;
+    size_t old = 0;
+    vec_each(mark, &marks->all)
+        if (mark->when.end >= horizon || (mark->when.end >= latest && old++ < MAX_OLD_MARKS))
+            marks->all.items[kept++] = *mark;
+    target->marks_used -= MIN(target->marks_used, marks->all.count - kept);
+    marks->all.count = kept;
+    if (marks->names.texts.count > MAX_MARK_NAMES)
+        forget_names(marks);
+}
+
+bool target_is_active(const struct target *target)
+{
+    vec_each(watch, &target->watches)
+        if ((*watch)->active)
+            return true;
+    return false;
+}
+
+bool target_is_probed(const struct target *target)
+{
+    vec_each(source, &target->recorder->sources)
+        if (owns(target, source) && source->placed)
+            return true;
+    return false;
 }
 
 char *target_describe(const struct target *target)

@@ -9,7 +9,8 @@ struct target {
     struct process *process;
     uint32_t index;
     VEC(struct watch *) watches;
-    bool exited;
+    bool attached, exited;
+    bool joined; /* it came during the capture, and the user has not been told */
 
     size_t inspected; /* how many of its modules the runtimes have seen */
     uint64_t fingerprint, checked_at, scanned_at;
@@ -18,6 +19,7 @@ struct target {
     struct steps steps;
     size_t marks_used;
     uint64_t marks_changed_at, next_search;
+    uint64_t steps_judged; /* `marks_changed_at`, when the flight recorder last looked */
 };
 
 /* Takes the process. With `count_steps`, target_count_steps works. */
@@ -26,6 +28,8 @@ FALLIBLE target_create(struct recorder *recorder, struct process *process, uint3
 void target_destroy(struct target *target);
 DEFINE_AUTO(target)
 
+/* Gives it its index in the spool, before target_attach. */
+void target_number(struct target *target, uint32_t index);
 /* Probes what is mapped now, and begins the runtimes. */
 FALLIBLE target_attach(struct target *target);
 /* Probes the libraries that were loaded since. Unless the process is `held`, it may have called
@@ -34,8 +38,16 @@ void target_rescan(struct target *target, bool held);
 /* Notices an exit or new libraries, and runs the runtimes' ticks. Gives when to call it again. */
 uint64_t target_tick(struct target *target, uint64_t now);
 void target_end(struct target *target);
+/* Ends and destroys one target while the capture goes on, and frees its source ids. */
+void target_retire(struct target *target);
 
 /* Brings `steps` up to date, as often as that is cheap. */
 void target_count_steps(struct target *target, uint64_t now);
+/* Drops the marks from before `horizon`, but for those of the latest steps. */
+void target_forget_marks(struct target *target, uint64_t horizon);
+
+/* Whether some runtime has found something to record. */
+bool target_is_active(const struct target *target);
+bool target_is_probed(const struct target *target);
 /* Such as "TensorFlow, --probe"; empty if no runtime has found anything. */
 char *target_describe(const struct target *target);

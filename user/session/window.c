@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 
 #include "base/log.h"
+#include "session/roster.h"
 
 #define DRAIN_PERIOD (25 * MILLISECOND)
 #define PROGRESS_PERIOD (200 * MILLISECOND)
@@ -12,8 +13,16 @@
 /* How long the last step is given to be followed by another, at least. */
 #define QUIET_PATIENCE (2 * SECOND)
 
-/* Sleeps until `until`, a signal or a target's exit. */
-static void wait_until(struct session *session, uint64_t until)
+static void obey(struct session *session, uint32_t signal)
+{
+    if (signal == SIGUSR1)
+        flight_ask(session);
+    else if (signal != SIGCHLD && signal != SIGPIPE)
+        session->recorder.stop_cause = signal == SIGINT ? "interrupted" : "told to stop";
+    session->discarded |= signal == SIGHUP && session->hangup_discards;
+}
+
+void window_sleep(struct session *session, uint64_t until)
 {
     AUTO_VEC VEC(struct pollfd) waits = {0};
     vec_push(&waits, {session->signals, POLLIN});
@@ -26,36 +35,7 @@ static void wait_until(struct session *session, uint64_t until)
 
     for (struct signalfd_siginfo signal;
          read(session->signals, &signal, sizeof(signal)) == sizeof(signal);)
-        if (signal.ssi_signo != SIGCHLD && signal.ssi_signo != SIGPIPE)
-            session->recorder.stop_cause =
-                signal.ssi_signo == SIGINT ? "interrupted" : "told to stop";
-}
-
-static bool all_exited(const struct session *session)
-{
-    vec_each(target, &session->targets)
-        if (!(*target)->exited)
-            return false;
-    return true;
-}
-
-struct error *window_delay(struct session *session)
-{
-    uint64_t until = clock_now() + session->settings->delay;
-    if (session->settings->delay)
-        say("waiting %s", format_duration((double)session->settings->delay).text);
-    while (clock_now() < until) {
-        wait_until(session, until);
-        vec_each(target, &session->targets)
-            (*target)->exited = !process_alive((*target)->process);
-        if (session->recorder.stop_cause || all_exited(session))
-            return error_remedy(error_new("nothing was recorded: %s during --delay",
-                                          session->recorder.stop_cause
-                                              ? session->recorder.stop_cause
-                                              : "the job ended"),
-                                "give a shorter one");
-    }
-    return NULL;
+        obey(session, signal.ssi_signo);
 }
 
 static bool has_reached_step(const struct target *target, uint64_t last, uint64_t now)
@@ -107,9 +87,9 @@ static const char *budget_exceeded(struct session *session)
 static const char *stop_cause(struct session *session, uint64_t now)
 {
     const struct settings *settings = session->settings;
-    if (all_exited(session))
+    if (roster_is_dead(session))
         return "the job ended";
-    if (settings->duration && now >= session->recorder.began + settings->duration)
+    if (now >= session->deadline)
         return "time is up";
     if (settings->steps.last && steps_are_done(session, now))
         return "the last step is done";
@@ -134,23 +114,23 @@ static void show_progress(struct session *session, uint64_t now)
 void window_record(struct session *session)
 {
     struct recorder *recorder = &session->recorder;
-    uint64_t deadline =
-        session->settings->duration ? recorder->began + session->settings->duration : FOREVER;
     while (!recorder->stop_cause && !recorder->failure) {
         if (session->command.pid)
             command_serve(&session->command, session->targets.items[0]);
         recorder_drain(recorder);
         uint64_t now = clock_now();
-        uint64_t next = MIN(deadline, now + DRAIN_PERIOD);
+        uint64_t next = MIN(session->deadline, now + DRAIN_PERIOD);
         for (size_t i = 0; i < session->targets.count; i++) {
             uint64_t wanted = target_tick(session->targets.items[i], now);
             next = MIN(next, wanted);
             target_count_steps(session->targets.items[i], clock_now());
         }
+        roster_update(session, now);
+        flight_tick(session, clock_now());
         show_progress(session, now);
         if (!recorder->stop_cause)
             recorder->stop_cause = stop_cause(session, now);
         if (!recorder->stop_cause)
-            wait_until(session, next);
+            window_sleep(session, next);
     }
 }

@@ -3,7 +3,8 @@
 
 #include "session/session.h"
 
-/* Waits out --delay. Fails if a signal or the targets' exit comes first. */
-FALLIBLE window_delay(struct session *session);
+/* Sleeps until `until`, a signal or a target's exit. A signal may set the recorder's `stop_cause`.
+ */
+void window_sleep(struct session *session, uint64_t until);
 /* Returns with the recorder's `stop_cause` or `failure` set. */
 void window_record(struct session *session);

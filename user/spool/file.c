@@ -23,7 +23,8 @@ struct error *spool_file_open(int folder, const char *name, struct spool_file *f
 uint64_t spool_file_each(const struct spool_file *file, struct interval part, record_visitor *visit,
                          void *context)
 {
-    part = (struct interval){MAX(part.start, sizeof(struct spool_header)), MIN(part.end, file->size)};
+    part =
+        (struct interval){MAX(part.start, sizeof(struct spool_header)), MIN(part.end, file->size)};
     if (!interval_length(part))
         return 0;
     CLEANUP(stream_free)

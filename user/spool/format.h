@@ -34,7 +34,7 @@ struct spool_header {
 
 enum spool_type {
     SPOOL_CAPTURE = 16, /* the first record */
-    SPOOL_PROCESS, /* a later one renames it */
+    SPOOL_PROCESS,      /* a later one renames it */
     SPOOL_SOURCE,
     SPOOL_FACT, /* like a call, but learned by the tracer and replayed whatever the window */
     SPOOL_NOTE,

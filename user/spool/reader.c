@@ -204,8 +204,7 @@ struct error *spool_each(struct spool *spool, record_visitor *visit, void *conte
 {
     struct filter filter = {spool->stamp, visit, context};
     each_in_files(spool, spool->files.count, &filter);
-    records_each(record, &spool->appended)
-        pass_own(&filter, record);
+    records_each(record, &spool->appended) pass_own(&filter, record);
     return NULL;
 }
 

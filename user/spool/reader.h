@@ -5,7 +5,7 @@
 
 struct spool_process {
     uint32_t pid;
-    char *name; /* NULL if the spool never defined this index */
+    char *name;                         /* NULL if the spool never defined this index */
     struct interval in_index, in_calls; /* where its records lie, counting bytes across files */
 };
 

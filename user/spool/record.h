@@ -61,8 +61,8 @@ typedef VEC(uint64_t) record_list;
 struct xb_record *records_append(record_list *list, const struct xb_record *record);
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `record` is being declared
-#define records_each(record, list) \
-    for (const struct xb_record *record = (const void *)(list)->items; \
-         record && (const uint64_t *)record < (list)->items + (list)->count; \
+#define records_each(record, list)                                                                 \
+    for (const struct xb_record *record = (const void *)(list)->items;                             \
+         record && (const uint64_t *)record < (list)->items + (list)->count;                       \
          record = (const void *)((const char *)record + record->size))
 // NOLINTEND(bugprone-macro-parentheses)

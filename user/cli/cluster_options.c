@@ -1,0 +1,140 @@
+/* Finding a job's processes, starting together with other hosts, and the flight recorder. */
+#include <math.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "cli/options.h"
+#include "session/select.h"
+
+#define MIN_KEEP (100 * MILLISECOND)
+#define MAX_UNIX_SECONDS 9e9 /* its nanoseconds fit in 63 bits */
+
+enum {
+    NAME = 256,
+    CGROUP,
+    FOLLOW_CHILDREN,
+    WAIT,
+    START_AT,
+    KEEP,
+    TRIGGER_STEP,
+    TRIGGER_LIMIT
+};
+
+static const struct argp_option options[] = {
+    {"name", NAME, "REGEX", 0, "Attach to every process whose command line matches, now or later",
+     GROUP_TARGET},
+    {"cgroup", CGROUP, "PATH", 0,
+     "Attach to every process in or below this cgroup; with --name, to those that match",
+     GROUP_TARGET},
+    {"follow-children", FOLLOW_CHILDREN, NULL, 0, "Also attach to their descendants", GROUP_TARGET},
+    {"wait", WAIT, NULL, 0, "Begin once the job exists and has loaded something to trace",
+     GROUP_TARGET},
+    {"start-at", START_AT, "TIME", 0,
+     "Begin at 14:30:00, 2030-01-31T14:30:00Z or @UNIX-SECONDS, which is time 0 on every host",
+     GROUP_WINDOW},
+    {"keep", KEEP, "TIME", 0,
+     "Flight recorder: hold only the latest stretch, and write it on SIGUSR1 and at the end",
+     GROUP_WINDOW},
+    {"trigger-step-over", TRIGGER_STEP, "TIME", 0, "With --keep: also write it after a longer step",
+     GROUP_WINDOW},
+    {"trigger-limit", TRIGGER_LIMIT, "N", 0,
+     "With --keep: write at most N profiles unasked (default 10)", GROUP_WINDOW},
+    {0},
+};
+
+/* [DATE(T| )]HH:MM[:SS][Z|+HH:MM], today's and local unless it says otherwise. NAN if not that. */
+static double scan_clock_time(const char *text)
+{
+    time_t now = time(NULL);
+    struct tm today;
+    struct tm when = *localtime_r(&now, &today);
+    const char *rest = strptime(text, "%Y-%m-%d", &when);
+    if (rest && (*rest == 'T' || *rest == ' '))
+        text = rest + 1;
+    else
+        when = today;
+    when.tm_sec = 0;
+    rest = strptime(text, "%H:%M", &when);
+    if (rest && *rest == ':')
+        rest = strptime(rest, ":%S", &when);
+    bool zoned = rest && *rest;
+    if (zoned)
+        rest = strptime(rest, "%z", &when);
+    if (!rest || *rest)
+        return NAN;
+    int day = when.tm_mday;
+    long offset = when.tm_gmtoff;
+    when.tm_isdst = -1;
+    time_t seconds = zoned ? timegm(&when) - offset : mktime(&when);
+    return when.tm_mday == day ? (double)seconds : NAN;
+}
+
+static struct error *parse_start(const char *text, uint64_t *unix_time)
+{
+    const char *number = text + (*text == '@');
+    bool counted = *number && !number[strspn(number, "0123456789.")];
+    char *end = NULL;
+    long double seconds = counted ? strtold(number, &end) : scan_clock_time(text);
+    if (!(seconds >= 1 && seconds < MAX_UNIX_SECONDS) || (end && *end))
+        return error_remedy(error_usage("--start-at: '%s' is not a time", text),
+                            "write it like 14:30:00, 2030-01-31T14:30:00Z or @$(date +%%s -d "
+                            "+10sec)");
+    *unix_time = (uint64_t)(seconds * SECOND + 0.5L);
+    return NULL;
+}
+
+static struct error *parse_at_least(const char *option, const char *text, uint64_t least,
+                                    uint64_t *duration)
+{
+    TRY(parse_duration(option, text, duration));
+    return *duration >= least
+               ? NULL
+               : error_remedy(error_usage("%s: '%s' is too short", option, text),
+                              "give at least %s", format_duration((double)least).text);
+}
+
+static struct error *parse_name(const char *text, struct settings *settings)
+{
+    CLEANUP(selection_free) struct selection trial = {0};
+    if (!*text)
+        return error_remedy(error_usage("--name: the expression is empty"),
+                            "give a part of the job's command line");
+    settings->name_pattern = text;
+    return selection_init(&trial, settings);
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct settings *settings = state->input;
+    switch (key) {
+    case NAME:
+        return option_result(parse_name(argument, settings));
+    case CGROUP:
+        settings->cgroup = argument;
+        return option_result(*argument ? NULL
+                                       : error_remedy(error_usage("--cgroup: the path is empty"),
+                                                      "/proc/PID/cgroup shows a job's"));
+    case FOLLOW_CHILDREN:
+        settings->follow_children = true;
+        return 0;
+    case WAIT:
+        settings->wait = true;
+        return 0;
+    case START_AT:
+        return option_result(parse_start(argument, &settings->start_at));
+    case KEEP:
+        return option_result(parse_at_least("--keep", argument, MIN_KEEP, &settings->keep));
+    case TRIGGER_STEP:
+        return option_result(
+            parse_at_least("--trigger-step-over", argument, MICROSECOND, &settings->trigger_step));
+    case TRIGGER_LIMIT:
+        return option_result(
+            parse_integer("--trigger-limit", argument, 1, UINT32_MAX, &settings->trigger_limit));
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp argp = {options, parse};
+static const struct option_group cluster_options = {&argp};
+REGISTER(option_group, cluster_options);

@@ -1,0 +1,11 @@
+/* Writes a part of a spool that is still growing, in a child, so that the ring keeps being drained.
+ */
+#pragma once
+
+#include "session/session.h"
+
+/* The run's name gets the `suffix`, and its files the `note`, which may be NULL. */
+FALLIBLE dump_start(struct session *session, struct interval window, const char *suffix,
+                    const char *note, struct worker *worker);
+/* Waits, and says what was written. If anything was, it replaces `files`. */
+FALLIBLE dump_finish(struct worker *worker, string_vec *files);

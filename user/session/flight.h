@@ -1,0 +1,43 @@
+/* The flight recorder (--keep): forgets what is old, and writes profiles while recording goes on.
+ */
+#pragma once
+
+#include "session/worker.h"
+
+struct session;
+struct target;
+
+/* A profile that is yet to be written. */
+struct dump {
+    const char *cause; /* ends its run's name; NULL if none is wanted */
+    char *reason;      /* a sentence for the user, or NULL */
+    uint64_t due;
+    uint64_t from; /* the latest time at which it may begin */
+};
+
+struct flight {
+    uint64_t rotated_at;
+    uint64_t horizon; /* the spool is complete from then on */
+    bool cramped;
+
+    struct dump asked, triggered;
+    uint64_t dumps, triggers;
+    uint64_t last_slow_step; /* when it ended */
+    uint64_t covered;        /* the end of the latest profile */
+    struct worker worker;
+    string_vec files; /* of the latest profile */
+};
+
+/* All of these do nothing without --keep. */
+
+/* After each drain. */
+void flight_tick(struct session *session, uint64_t now);
+void flight_ask(struct session *session);
+/* Before a process that has exited is let go. */
+void flight_note_exit(struct session *session, const struct target *target);
+/* Once probes record nothing more: writes what is pending, and cuts the spool to the last stretch.
+ */
+void flight_end(struct session *session, uint64_t ended);
+/* Waits for the profile that is being written. */
+void flight_wait(struct flight *flight);
+void flight_free(struct flight *flight);

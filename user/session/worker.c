@@ -1,0 +1,101 @@
+#include "session/worker.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+
+/* An answer is strings that each begin with one of these and end with NUL. */
+enum tag {
+    FILE_WRITTEN = 'f',
+    FAILURE = 'e',
+    REMEDY = 'r',
+    END = '.'
+};
+
+/* A copy of a link would keep its probes in the job, and one of a socket its connection open. */
+static void close_others(int answers, const int *kept, size_t kept_count)
+{
+    DIR *entries = opendir("/proc/self/fd");
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        bool keep = fd <= STDERR_FILENO || fd == answers || fd == dirfd(entries);
+        for (size_t i = 0; i < kept_count; i++)
+            keep |= fd == kept[i];
+        if (!keep)
+            close(fd);
+    }
+    if (entries)
+        closedir(entries);
+}
+
+struct error *worker_start(struct worker *worker, worker_task *task, void *context, const int *kept,
+                           size_t kept_count)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_system(errno, "cannot start a process to write the profile");
+    AUTO_CLOSE int reading = ends[0];
+    AUTO_CLOSE int writing = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_system(errno, "cannot start a process to write the profile");
+    if (pid == 0) {
+        close_others(writing, kept, kept_count);
+        task(context, writing);
+        _exit(0);
+    }
+    fcntl(reading, F_SETFL, O_NONBLOCK);
+    *worker = (struct worker){pid, TAKE_FD(reading)};
+    return NULL;
+}
+
+void worker_answer(int answers, struct error *error, const string_vec *files)
+{
+    AUTO(error) *taken = error;
+    vec_each(file, files)
+        dprintf(answers, "%c%s%c", FILE_WRITTEN, *file, '\0');
+    if (taken)
+        dprintf(answers, "%c%s%c", FAILURE, taken->message, '\0');
+    if (taken && taken->remedy)
+        dprintf(answers, "%c%s%c", REMEDY, taken->remedy, '\0');
+    dprintf(answers, "%c%c", END, '\0');
+    close(answers);
+}
+
+bool worker_poll(struct worker *worker)
+{
+    for (;;) {
+        vec_reserve(&worker->answer, worker->answer.count + BUFSIZ);
+        ssize_t got = read(worker->answers, worker->answer.items + worker->answer.count, BUFSIZ);
+        if (got <= 0)
+            return got == 0 || (errno != EAGAIN && errno != EINTR);
+        worker->answer.count += (size_t)got;
+    }
+}
+
+struct error *worker_finish(struct worker *worker, string_vec *files)
+{
+    while (!worker_poll(worker))
+        poll(&(struct pollfd){worker->answers, POLLIN}, 1, -1);
+    struct error *error = NULL;
+    bool whole = false;
+    vec_push(&worker->answer, '\0');
+    for (const char *at = worker->answer.items; at < vec_last(&worker->answer);
+         at += strlen(at) + 1) {
+        if (*at == FILE_WRITTEN)
+            vec_push(files, xstrdup(at + 1));
+        else if (*at == FAILURE && !error)
+            error = error_new("%s", at + 1);
+        else if (*at == REMEDY)
+            error = error_remedy(error, "%s", at + 1);
+        whole = *at == END;
+    }
+    close(worker->answers);
+    vec_free(&worker->answer);
+    *worker = (struct worker){0};
+    return error || whole ? error
+                          : error_remedy(error_new("the process that wrote the profile died"),
+                                         "`dmesg` says whether it ran out of memory");
+}
