@@ -1,0 +1,4 @@
+FLAGS_libSynapse := -Wno-unused-parameter -Wno-missing-field-initializers
+FLAGS_libSynapse-bound := $(FLAGS_libSynapse) -fno-semantic-interposition -Wl,-Bsymbolic
+
+$(BUILD)/fixtures/libSynapse-bound.so: tests/fixtures/libSynapse.c

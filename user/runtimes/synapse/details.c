@@ -1,0 +1,156 @@
+/* What a single call's values say. */
+#include "base/reader.h"
+#include "runtimes/synapse/synapse.h"
+#include "timeline/timeline.h"
+
+#define RECIPE_VERSION 1
+
+static const struct element {
+    const char *name;
+    unsigned size;
+} elements[] = {{"int8", 1},   {"uint8", 1},   {"int32", 4},   {"uint32", 4},  {"int64", 8},
+                {"uint64", 8}, {"float16", 2}, {"float32", 4}, {"float64", 8}, {"bfloat16", 2}};
+static const char *const reductions[] = {"sum", "prod", "min", "max", "avg"};
+static const char *const directions[] = {"host to device", "device to host", "within the device"};
+
+/* The layout is private, so it must prove itself: a version, and a text as long as its size says.
+ */
+bool synapse_recipe_name(const struct call *launch, struct text *name)
+{
+    uint64_t size = record_value(launch->record, LAUNCH_NAME_SIZE);
+    *name = record_text(launch->record, LAUNCH_NAME);
+    return record_value(launch->record, LAUNCH_VERSION) == RECIPE_VERSION &&
+           record_has(launch->record, LAUNCH_NAME_SIZE) &&
+           (size ? MIN(size, XB_MAX_BYTES) - 1 : 0) == name->length && text_is_clean(*name);
+}
+
+/* A 32-bit argument has garbage above it. UINT32_MAX if the call has none. */
+static uint32_t narrow_value(const struct call *call, unsigned index)
+{
+    return record_has(call->record, index) ? (uint32_t)record_value(call->record, index)
+                                           : UINT32_MAX;
+}
+
+/* Of the sizes that fit into the record. */
+static uint64_t sum_of_sizes(const struct call *call, bool *all)
+{
+    struct text sizes = record_text(call->record, COPY_SIZES);
+    struct reader reader = reader_of(sizes.data, sizes.length);
+    uint64_t sum = 0;
+    *all = sizes.length / sizeof(sum) == record_value(call->record, WORK_COUNT);
+    while (reader.left >= sizeof(sum))
+        sum += READ(&reader, uint64_t);
+    return sum;
+}
+
+uint64_t synapse_bytes(const struct call *call)
+{
+    uint64_t count = record_value(call->record, WORK_COUNT);
+    uint32_t type = narrow_value(call, COLLECTIVE_TYPE);
+    bool all;
+    switch (call->kind) {
+    case SYN_COPY:
+        return count;
+    case SYN_COPIES:
+        count = sum_of_sizes(call, &all);
+        return all ? count : 0;
+    case SYN_FILL_8 ... SYN_FILL_32:
+        return count << (call->kind - SYN_FILL_8);
+    case SYN_COLLECTIVE:
+        return type < COUNT(elements) ? count * elements[type].size : 0;
+    case SYN_MALLOC:
+    case SYN_HOST_MEMORY:
+        return record_value(call->record, MEMORY_BYTES);
+    default:
+        return 0;
+    }
+}
+
+static void add_number(struct timeline *timeline, struct event *event, const char *key,
+                       uint64_t value)
+{
+    event_add(event, stat_integer(timeline, key, (int64_t)value));
+}
+
+static void add_word(struct timeline *timeline, struct event *event, const char *key,
+                     const char *word)
+{
+    event_add(event, stat_text(timeline, key, text_of(word)));
+}
+
+static void add_copy(struct timeline *timeline, struct event *event, const struct call *call)
+{
+    uint32_t direction = narrow_value(call, COPY_DIRECTION);
+    if (direction < COUNT(directions))
+        add_word(timeline, event, "direction", directions[direction]);
+    if (call->kind != SYN_COPIES)
+        return;
+    bool all;
+    uint64_t some = sum_of_sizes(call, &all);
+    add_number(timeline, event, "copies", record_value(call->record, WORK_COUNT));
+    if (!all && some)
+        add_number(timeline, event, "bytes_at_least", some);
+}
+
+static void add_collective(struct timeline *timeline, struct event *event, const struct call *call)
+{
+    uint32_t type = narrow_value(call, COLLECTIVE_TYPE);
+    uint32_t reduction = narrow_value(call, COLLECTIVE_OP);
+    if (record_has(call->record, WORK_COUNT))
+        add_number(timeline, event, "count", record_value(call->record, WORK_COUNT));
+    if (type < COUNT(elements))
+        add_word(timeline, event, "dtype", elements[type].name);
+    if (reduction < COUNT(reductions))
+        add_word(timeline, event, "reduction", reductions[reduction]);
+    if (record_has(call->record, COLLECTIVE_ROOT))
+        add_number(timeline, event, "root", narrow_value(call, COLLECTIVE_ROOT));
+    if (record_has(call->record, COLLECTIVE_PEER))
+        add_number(timeline, event, "peer", narrow_value(call, COLLECTIVE_PEER));
+}
+
+void synapse_add_details(struct timeline *timeline, struct event *event, const struct call *call)
+{
+    const struct xb_record *record = call->record;
+    if (synapse_status(call))
+        add_number(timeline, event, "status", synapse_status(call));
+    if (synapse_bytes(call))
+        add_number(timeline, event, "bytes", synapse_bytes(call));
+    switch (call->kind) {
+    case SYN_LAUNCH:
+    case SYN_FORWARDING_LAUNCH:
+        add_number(timeline, event, "tensors", narrow_value(call, LAUNCH_TENSORS));
+        break;
+    case SYN_COPY:
+    case SYN_COPIES:
+        add_copy(timeline, event, call);
+        break;
+    case SYN_COLLECTIVE:
+        add_collective(timeline, event, call);
+        break;
+    case SYN_COMPILE:
+        add_word(timeline, event, "phase", "compile");
+        event_add(event, stat_text(timeline, "recipe", record_text(record, SYN_TEXT)));
+        break;
+    case SYN_LOAD:
+        event_add(event, stat_text(timeline, "file", record_text(record, SYN_TEXT)));
+        break;
+    case SYN_STREAM_SYNC:
+    case SYN_EVENT_SYNC:
+    case SYN_DEVICE_SYNC:
+        add_word(timeline, event, "phase", "device_wait");
+        break;
+    case SYN_EVENT_ELAPSED:
+        /* Without a second event, it gives the first one's timestamp. */
+        if (synapse_succeeded(call) && record_has(record, SYN_OUTPUT))
+            add_number(timeline, event,
+                       record_value(record, ELAPSED_END) ? "elapsed_ns" : "timestamp_ns",
+                       record_value(record, SYN_OUTPUT));
+        break;
+    case SYN_ACQUIRE:
+        if (synapse_succeeded(call) && record_has(record, SYN_OUTPUT))
+            add_number(timeline, event, "device", record_value(record, SYN_OUTPUT));
+        break;
+    default:
+        break;
+    }
+}

@@ -1,0 +1,196 @@
+/* What Synapse's calls mean. */
+#include <stdio.h>
+
+#include "runtimes/launches.h"
+#include "runtimes/synapse/streams.h"
+#include "runtimes/synapse/synapse.h"
+#include "timeline/memory.h"
+
+#define ALLOCATOR "Gaudi device memory"
+
+struct state {
+    bool no_host, no_device;
+    struct streams streams;
+    struct memory memory;
+    struct map compiled; /* from a recipe's handle to the name that it was compiled under */
+    uint64_t submissions, unnamed;
+};
+
+static struct text handle_name(const struct call *launch, char buffer[CALL_NAME_SIZE])
+{
+    snprintf(buffer, CALL_NAME_SIZE, "recipe %#lx", record_value(launch->record, SYN_HANDLE));
+    return text_of(buffer);
+}
+
+/* A launch goes by its recipe, so that --step-marker can name one. */
+static struct text describe(const struct call *call, char buffer[CALL_NAME_SIZE])
+{
+    struct text name;
+    if (!synapse_is_launch(call) || synapse_is_stub(call))
+        return text_of(call->name);
+    return synapse_recipe_name(call, &name) && name.length ? name : handle_name(call, buffer);
+}
+
+static void mark(const struct call *call, struct marks *marks)
+{
+    char buffer[CALL_NAME_SIZE];
+    if (synapse_is_launch(call) && !synapse_is_stub(call) && !synapse_status(call))
+        marks_add(marks, MARK_LAUNCH, call, names_intern(&marks->names, describe(call, buffer)));
+}
+
+static void gather(void *context, const struct call *call, const struct capture_info *info,
+                   struct sorter *kept)
+{
+    struct state *state = context;
+    state->no_host = !info->host_level;
+    if (call && call->kind == SYN_NO_DEVICE)
+        state->no_device = true;
+    else if (call && !synapse_is_stub(call))
+        replay_keep(kept, call->record);
+}
+
+static uint32_t recipe_of(struct state *state, const struct call *launch, struct timeline *timeline)
+{
+    struct text name;
+    bool valid = synapse_recipe_name(launch, &name);
+    if (valid && name.length)
+        return timeline_name(timeline, name);
+    const uint64_t *compiled = map_find(&state->compiled, record_value(launch->record, SYN_HANDLE));
+    if (compiled)
+        return (uint32_t)*compiled;
+    state->unnamed += !valid && launch->record->start >= timeline->window.start &&
+                      launch->record->start <= timeline->window.end;
+    char buffer[CALL_NAME_SIZE];
+    return timeline_name(timeline, handle_name(launch, buffer));
+}
+
+static void follow_recipes(struct state *state, const struct call *call, struct timeline *timeline)
+{
+    struct text name = record_text(call->record, SYN_TEXT);
+    if (call->kind == SYN_RECIPE_DESTROY)
+        map_remove(&state->compiled, record_value(call->record, SYN_HANDLE));
+    else if (call->kind == SYN_COMPILE && name.length)
+        *map_at(&state->compiled, record_value(call->record, SYN_OUTPUT)) =
+            timeline_name(timeline, name);
+    else if (call->kind == SYN_COMPILE || call->kind == SYN_LOAD)
+        map_remove(&state->compiled, record_value(call->record, SYN_OUTPUT));
+}
+
+static void follow_memory(struct state *state, const struct call *call, struct timeline *timeline,
+                          struct event *event)
+{
+    uint64_t output = record_value(call->record, SYN_OUTPUT);
+    if (call->kind == SYN_ACQUIRE) {
+        state->memory.from_birth |= !state->memory.pools.count;
+    } else if (call->kind == SYN_MEMORY_INFO && output) {
+        memory_set_capacity(&state->memory, ALLOCATOR, output);
+    } else if (call->kind == SYN_MALLOC) {
+        memory_allocate(&state->memory, timeline, call,
+                        (struct allocation){ALLOCATOR, output, synapse_bytes(call)});
+    } else if (call->kind == SYN_FREE) {
+        uint64_t bytes = memory_release(&state->memory, timeline, call, ALLOCATOR,
+                                        record_value(call->record, SYN_HANDLE));
+        if (bytes)
+            event_add(event, stat_integer(timeline, "bytes", (int64_t)bytes));
+    }
+}
+
+/* False if the call submits none. */
+static bool work_of(struct state *state, const struct call *call, struct timeline *timeline,
+                    struct device_work *work)
+{
+    static const enum copy_direction directions[] = {COPY_TO_DEVICE, COPY_TO_HOST, COPY_ON_DEVICE};
+    uint32_t direction = (uint32_t)record_value(call->record, COPY_DIRECTION);
+    *work = (struct device_work){WORK_KERNEL, .bytes = synapse_bytes(call)};
+    switch (call->kind) {
+    case SYN_LAUNCH:
+    case SYN_FORWARDING_LAUNCH:
+        work->name = recipe_of(state, call, timeline);
+        return true;
+    case SYN_COLLECTIVE:
+        work->name = timeline_name(timeline, text_of(call->name));
+        return true;
+    case SYN_COPY:
+    case SYN_COPIES:
+        work->kind = WORK_COPY;
+        work->direction = direction < COUNT(directions) ? directions[direction] : COPY_UNKNOWN;
+        return true;
+    case SYN_FILL_8 ... SYN_FILL_32:
+        work->kind = WORK_FILL;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void submit(struct state *state, const struct call *call, struct timeline *timeline,
+                   const struct device_work *work, struct event *event)
+{
+    if (state->no_device || synapse_status(call) || call->record->flags & XB_UNWOUND)
+        return;
+    /* A call that has its id already gets no arrow, which here would have no tail. */
+    if (state->no_host)
+        event_add(event, stat_natural(timeline, "correlation_id", ++state->submissions));
+    streams_submit(&state->streams, timeline, call, work, event);
+}
+
+static void interpret(void *context, const struct call *call, struct timeline *timeline)
+{
+    struct state *state = context;
+    if (synapse_is_launch(call) && !launches_wanted(timeline, call->record->start)) {
+        streams_skip(&state->streams, call);
+        return;
+    }
+    struct event event;
+    struct device_work work;
+    timeline_start_call(timeline, &event, call, timeline_name(timeline, text_of(call->name)));
+    synapse_add_details(timeline, &event, call);
+    uint32_t stream = streams_number(&state->streams, call);
+    if (stream)
+        event_add(&event, stat_integer(timeline, "stream", stream));
+    if (work_of(state, call, timeline, &work)) {
+        if (synapse_is_launch(call))
+            event_add(&event,
+                      stat_text(timeline, "recipe", names_text(&timeline->names, work.name)));
+        submit(state, call, timeline, &work, &event);
+    } else if (synapse_succeeded(call)) {
+        streams_follow(&state->streams, call);
+        follow_recipes(state, call, timeline);
+        follow_memory(state, call, timeline, &event);
+    }
+    if (!state->no_host)
+        timeline_add(timeline, &event);
+}
+
+static void finish(void *context, struct timeline *timeline)
+{
+    struct state *state = context;
+    devices_finish(&state->streams.devices, timeline);
+    memory_finish(&state->memory, timeline);
+    if (state->unnamed)
+        timeline_warn(timeline,
+                      "%s launch%s a recipe's address in place of its name: the handle was not "
+                      "valid, or this Synapse release lays recipes out in another way (start the "
+                      "job with -- COMMAND, to see them being compiled)",
+                      format_count(state->unnamed).text,
+                      state->unnamed == 1 ? " shows" : "es show");
+}
+
+static void free_state(void *context)
+{
+    struct state *state = context;
+    streams_free(&state->streams);
+    memory_free(&state->memory);
+    map_free(&state->compiled);
+}
+
+static const struct runtime synapse = {
+    .meaning = {"synapse", sizeof(struct state), describe, mark, gather, interpret, finish,
+                free_state},
+    .title = "Synapse",
+    .watch_size = sizeof(struct synapse_watch),
+    .inspect = synapse_inspect,
+    .observe = synapse_observe,
+    .free_watch = synapse_free_watch,
+};
+REGISTER(runtime, synapse);

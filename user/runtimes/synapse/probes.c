@@ -1,0 +1,181 @@
+/* The functions of libSynapse, and what a capture must know of them while it runs. */
+#include "runtimes/launches.h"
+#include "runtimes/synapse/synapse.h"
+#include "runtimes/watch.h"
+
+#define LAUNCH_FAMILY 1
+#define COLLECTIVE_FAMILY 2
+
+/* The syn* functions that get this catch every exception. HCCL lets some through, so an hccl* call
+ * that jumps into libhcl ends at the jump. */
+#define SYN PROBE_PLAIN_C
+
+/* clang-format off */
+#define STATUS [SYN_STATUS] = READ_RESULT
+#define STREAM(n) [SYN_STREAM] = READ_ARGUMENT(n)
+#define HANDLE(n) [SYN_HANDLE] = READ_ARGUMENT(n)
+#define OUTPUT(n, bytes) \
+    [SYN_OUTPUT_ADDRESS] = READ_ARGUMENT(n), [SYN_OUTPUT] = READ_OUTPUT(SYN_OUTPUT_ADDRESS, 0, bytes)
+#define BODY_FIELD(offset) \
+    {.origin = XB_FROM_VALUE, .index = LAUNCH_BODY, .form = XB_NUMBER, .size = 4, .offsets = {offset}}
+/* The name is read at each launch, so it is right for old recipes and for reused handles. */
+#define LAUNCH SYN, LAUNCH_FAMILY, .reads = { \
+    STATUS, STREAM(0), HANDLE(4), [LAUNCH_TENSORS] = READ_ARGUMENT(2), \
+    [LAUNCH_BODY] = READ_FIELD(4, 0, 8), [LAUNCH_VERSION] = BODY_FIELD(0), [LAUNCH_NAME_SIZE] = BODY_FIELD(8), \
+    [LAUNCH_NAME] = {.origin = XB_FROM_VALUE, .index = LAUNCH_BODY, .form = XB_STRING, .hops = 1, .offsets = {16}}}
+#define FILL SYN, .reads = {STATUS, STREAM(3), [WORK_COUNT] = READ_ARGUMENT(2)}
+#define COLLECTIVE(stream, count, ...) NULL, SYN_COLLECTIVE, 1, 0, COLLECTIVE_FAMILY, .reads = { \
+    STATUS, STREAM(stream), [WORK_COUNT] = READ_ARGUMENT(count), \
+    [COLLECTIVE_TYPE] = READ_ARGUMENT((count) + 1), __VA_ARGS__}
+#define OP(n) [COLLECTIVE_OP] = READ_ARGUMENT(n)
+#define ROOT(n) [COLLECTIVE_ROOT] = READ_ARGUMENT(n)
+#define PEER(n) [COLLECTIVE_PEER] = READ_ARGUMENT(n)
+
+/* The device's plane and the launch window need these at any host level. */
+static const struct probe device_probes[] = {
+    {"synLaunch", NULL, SYN_FORWARDING_LAUNCH, 1, LAUNCH},
+    {"synLaunchExt", NULL, SYN_LAUNCH, 1, LAUNCH},
+    {"synLaunchWithExternalEvents", NULL, SYN_FORWARDING_LAUNCH, 1, LAUNCH},
+    {"synLaunchWithExternalEventsExt", NULL, SYN_LAUNCH, 1, LAUNCH},
+    {"synMemCopyAsync", NULL, SYN_COPY, 1, SYN, .reads = {
+        STATUS, STREAM(0), [WORK_COUNT] = READ_ARGUMENT(2), [COPY_DIRECTION] = READ_ARGUMENT(4)}},
+    {"synMemCopyAsyncMultiple", NULL, SYN_COPIES, 1, SYN, .reads = {
+        STATUS, STREAM(0), [WORK_COUNT] = READ_ARGUMENT(5), [COPY_DIRECTION] = READ_ARGUMENT(4),
+        [COPY_SIZES] = {.origin = XB_FROM_ARGUMENT, .index = 2, .form = XB_ARRAY, .size = 8, .count_from = WORK_COUNT}}},
+    {"synMemsetD8Async", NULL, SYN_FILL_8, 1, FILL},
+    {"synMemsetD16Async", NULL, SYN_FILL_16, 1, FILL},
+    {"synMemsetD32Async", NULL, SYN_FILL_32, 1, FILL},
+
+    {"hcclAllReduce", COLLECTIVE(6, 2, OP(4))},
+    {"hcclReduceScatter", COLLECTIVE(6, 2, OP(4))},
+    {"hcclReduce", COLLECTIVE(7, 2, OP(4), ROOT(5))},
+    {"hcclBroadcast", COLLECTIVE(6, 2, ROOT(4))},
+    {"hcclBcast", COLLECTIVE(5, 1, ROOT(3))},
+    {"hcclSend", COLLECTIVE(5, 1, PEER(3))},
+    {"hcclRecv", COLLECTIVE(5, 1, PEER(3))},
+    {"hcclAllGather", COLLECTIVE(5, 2)},
+    {"hcclAlltoAll", COLLECTIVE(5, 2)},
+    {"hcclBarrier", NULL, SYN_COLLECTIVE, 1, 0, COLLECTIVE_FAMILY, .reads = {STATUS, STREAM(1)}},
+
+    {"synStreamSynchronize", NULL, SYN_STREAM_SYNC, 1, SYN, .reads = {STATUS, STREAM(0)}},
+    {"synEventSynchronize", NULL, SYN_EVENT_SYNC, 1, SYN, .reads = {STATUS, HANDLE(0)}},
+    {"synDeviceSynchronize", NULL, SYN_DEVICE_SYNC, 1, SYN, .reads = {STATUS}},
+    {"synEventRecord", NULL, SYN_EVENT_RECORD, 2, SYN, .reads = {STATUS, STREAM(1), HANDLE(0)}},
+    {"synStreamWaitEvent", NULL, SYN_STREAM_WAIT, 2, SYN, .reads = {STATUS, STREAM(0), HANDLE(1)}},
+    {"synEventElapsedTime", NULL, SYN_EVENT_ELAPSED, 2, SYN, .reads = {
+        STATUS, HANDLE(1), OUTPUT(0, 8), [ELAPSED_END] = READ_ARGUMENT(2)}},
+    {"synEventDestroy", NULL, SYN_EVENT_DESTROY, 2, SYN, .reads = {STATUS, HANDLE(0)}},
+    {"synStreamCreateGeneric", NULL, SYN_STREAM_CREATE, 2, SYN, .reads = {STATUS, OUTPUT(0, 8)}},
+    {"synStreamDestroy", NULL, SYN_STREAM_DESTROY, 2, SYN, .reads = {STATUS, STREAM(0)}},
+
+    {"synGraphCompile", NULL, SYN_COMPILE, 1, SYN, .reads = {STATUS, OUTPUT(0, 8), [SYN_TEXT] = READ_STRING(2)}},
+    {"synRecipeDeSerialize", NULL, SYN_LOAD, 1, SYN, .reads = {STATUS, OUTPUT(0, 8), [SYN_TEXT] = READ_STRING(1)}},
+    {"synRecipeDestroy", NULL, SYN_RECIPE_DESTROY, 1, SYN, .reads = {STATUS, HANDLE(0)}},
+    {"synDeviceAcquire", NULL, SYN_ACQUIRE, 1, SYN, .reads = {STATUS, OUTPUT(0, 4)}},
+    {"synDeviceAcquireByDeviceType", NULL, SYN_ACQUIRE, 1, SYN, .reads = {STATUS, OUTPUT(0, 4)}},
+    {"synDeviceAcquireByModuleId", NULL, SYN_ACQUIRE, 1, SYN, .reads = {STATUS, OUTPUT(0, 4)}},
+    {"synDeviceRelease", NULL, SYN_RELEASE, 1, SYN, .reads = {STATUS}},
+    {"synDestroy", NULL, SYN_RELEASE, 1, .reads = {STATUS}},
+};
+
+static const struct probe host_probes[] = {
+    {"synInitialize", NULL, SYN_OTHER, 1, .reads = {STATUS}},
+    {"synDeviceMalloc", NULL, SYN_MALLOC, 1, SYN, .reads = {STATUS, OUTPUT(4, 8), [MEMORY_BYTES] = READ_ARGUMENT(1)}},
+    {"synDeviceFree", NULL, SYN_FREE, 1, SYN, .reads = {STATUS, HANDLE(1)}},
+    {"synDeviceGetMemoryInfo", NULL, SYN_MEMORY_INFO, 2, .reads = {STATUS, OUTPUT(2, 8)}},
+    {"synHostMalloc", NULL, SYN_HOST_MEMORY, 2, SYN, .reads = {STATUS, [MEMORY_BYTES] = READ_ARGUMENT(1)}},
+    {"synHostMap", NULL, SYN_HOST_MEMORY, 2, SYN, .reads = {STATUS, [MEMORY_BYTES] = READ_ARGUMENT(1)}},
+    {"synHostFree", NULL, SYN_OTHER, 2, SYN, .reads = {STATUS}},
+    {"synHostUnmap", NULL, SYN_OTHER, 2, SYN, .reads = {STATUS}},
+    {"synRecipeSerialize", NULL, SYN_OTHER, 2, SYN, .reads = {STATUS}},
+    {"synEventCreate", NULL, SYN_OTHER, 2, SYN, .reads = {STATUS}},
+    {"hcclCommInitRank", NULL, SYN_OTHER, 1, .reads = {STATUS}},
+    /* Jobs poll with these. */
+    {"synStreamQuery", NULL, SYN_STREAM_QUERY, 3, SYN, .reads = {STATUS, STREAM(0)}},
+    {"synEventQuery", NULL, SYN_EVENT_QUERY, 3, SYN, .reads = {STATUS, HANDLE(0)}},
+};
+/* clang-format on */
+
+/* Not by its exports alone, since the PyTorch bridge has wrappers with the same names. A wheel's
+ * private copy has a hash after the dash. */
+static bool is_synapse(struct module *module)
+{
+    struct symbol symbol;
+    struct text name = text_of(module->name);
+    return (text_starts(name, "libSynapse.so") || text_starts(name, "libSynapse-")) &&
+           module_export(module, "synLaunch", &symbol);
+}
+
+void synapse_inspect(struct watch *watch, struct module *module)
+{
+    if (!is_synapse(module))
+        return;
+    const struct settings *settings = watch->settings;
+    for (size_t i = 0; i < COUNT(device_probes); i++) {
+        struct probe probe = device_probes[i];
+        if (settings->device_level || launches_asked(settings))
+            probe.level = 0;
+        watch_export(watch, module, &probe);
+    }
+    watch_table(watch, module, SCOPE_EXPORTED, host_probes, COUNT(host_probes));
+    if (settings->device_level || watch_is_dry(watch))
+        return;
+    struct record_buffer buffer;
+    uint16_t source = watch_source(watch, SYN_NO_DEVICE, "no device side");
+    recorder_take(watch->recorder, record_start(&buffer, SPOOL_FACT, source, 0));
+}
+
+static void complete(struct watch *watch, const struct call *wait, struct frontier frontier)
+{
+    for (size_t i = 0; i < frontier.count; i++)
+        launches_complete(watch, wait, frontier.points[i].stream, frontier.points[i].place);
+}
+
+void synapse_observe(struct watch *watch, const struct call *call)
+{
+    if (!launches_asked(watch->settings))
+        return;
+    struct order *order = &((struct synapse_watch *)watch->state)->order;
+    uint64_t now = call->record->start;
+    uint64_t event = record_value(call->record, SYN_HANDLE);
+    struct point here = {record_value(call->record, SYN_STREAM), now};
+    if (synapse_is_launch(call) && !synapse_is_stub(call))
+        launches_add(watch, call, here.stream);
+    if (!synapse_succeeded(call))
+        return;
+    switch (call->kind) {
+    case SYN_EVENT_RECORD:
+        order_record(order, event, here, call_interval(call), 0);
+        break;
+    case SYN_STREAM_WAIT:
+        order_wait(order, here.stream, event, call_interval(call));
+        break;
+    case SYN_STREAM_SYNC:
+    case SYN_STREAM_QUERY:
+        complete(watch, call, order_of_stream(order, here, now));
+        break;
+    case SYN_EVENT_SYNC:
+    case SYN_EVENT_QUERY:
+        complete(watch, call, order_of_event(order, event, now));
+        break;
+    case SYN_EVENT_ELAPSED:
+        complete(watch, call, order_of_event(order, record_value(call->record, ELAPSED_END), now));
+        break;
+    case SYN_DEVICE_SYNC:
+        launches_complete(watch, call, ANY_QUEUE, now);
+        break;
+    case SYN_ACQUIRE:
+        launches_acquire(watch, call);
+        break;
+    case SYN_RELEASE:
+        launches_release(watch, call);
+        break;
+    default:
+        break;
+    }
+}
+
+void synapse_free_watch(struct watch *watch)
+{
+    order_free(&((struct synapse_watch *)watch->state)->order);
+}
