@@ -103,7 +103,7 @@ def test_xprof_shows_ops_and_the_trace(tensorflow, logdir):
     path = only_profile(logdir)
     viewer, op_stats = xprof_tools(path, "trace_viewer", "framework_op_stats")
     space = Space(path)
-    assert len([e for e in viewer["traceEvents"] if e.get("ph") == "X"]) == len(space.events)
+    assert len([e for e in viewer["traceEvents"] if e.get("ph") == "X"]) == len(space.on_host())
     shown = {f"{row['operation']}:{row['type']}": row for row in rows(op_stats[1])}
     for op in report(path)["ops"]:
         row = shown[f"{op['name']}:{op['type']}"]

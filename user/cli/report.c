@@ -9,16 +9,21 @@
 enum {
     FORMAT = 256,
     TABLE,
-    TOP
+    TOP,
+    COMPARE
 };
 
 struct request {
-    const char *path;
+    const char *paths[2];
+    size_t path_count;
+    bool compare;
     struct report_options options;
 };
 
 static const struct argp_option options[] = {
-    {"format", FORMAT, "FORMAT", 0, "text (default), csv or json"},
+    {"format", FORMAT, "FORMAT", 0,
+     "text (default), csv or json; others are listed if you give a wrong one"},
+    {"compare", COMPARE, NULL, 0, "Show what changed from the first PATH to the second"},
     {"table", TABLE, "NAME", 0, "The table that csv shows: ops (default), calls, steps and others"},
     {"top", TOP, "N", 0, "Rows of each table in text (default 15)"},
     {0},
@@ -39,9 +44,12 @@ static error_t parse(int key, char *argument, struct argp_state *state)
         return option_result(
             parse_integer("--top", argument, 1, UINT32_MAX, &request->options.rows));
     case ARGP_KEY_ARG:
-        if (request->path)
+        if (request->path_count == COUNT(request->paths))
             return ARGP_ERR_UNKNOWN;
-        request->path = argument;
+        request->paths[request->path_count++] = argument;
+        return 0;
+    case COMPARE:
+        request->compare = true;
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -51,19 +59,26 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 static struct error *run(int argc, char **argv, const struct caller *caller)
 {
     static const struct argp argp = {
-        options, parse, "PATH",
+        options, parse, "PATH\n--compare BEFORE AFTER",
         "Summarise a profile, ours or another profiler's. PATH is a logdir, whose newest run is "
         "read, the folder of a run, or an .xplane.pb file."};
     struct request request = {.options = {.rows = DEFAULT_ROWS, .warnings = true}};
     argp_parse(&argp, argc, argv, 0, NULL, &request);
-    if (!request.path)
-        return error_remedy(error_usage("no profile is given"), "try `xprof-bpf report LOGDIR`");
+    if (request.path_count != 1U + request.compare)
+        return error_remedy(
+            error_usage("%zu path%s given", request.path_count,
+                        request.path_count == 1 ? " is" : "s are"),
+            "try `xprof-bpf report LOGDIR`, or `xprof-bpf report --compare BEFORE AFTER`");
     if (!request.options.format)
         request.options.format = request.options.table ? "csv" : "text";
     TRY(caller_become(caller));
     CLEANUP(strings_free) string_vec files = {0};
-    TRY(report_find_files(request.path, &files));
-    return report_print(stdout, &files, &request.options);
+    CLEANUP(strings_free) string_vec later = {0};
+    TRY(report_find_files(request.paths[0], &files));
+    if (!request.compare)
+        return report_print(stdout, &files, &request.options);
+    TRY(report_find_files(request.paths[1], &later));
+    return report_compare(stdout, &files, &later, &request.options);
 }
 
 static const struct verb report = {"report", "summarise a run, or any .xplane.pb", run};

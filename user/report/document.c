@@ -16,6 +16,7 @@ void document_free(struct document *document)
     vec_free(&document->facts);
     vec_free(&document->tables);
     strings_free(&document->warnings);
+    strings_free(&document->findings);
     free(TAKE(document->heading));
 }
 

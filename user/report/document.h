@@ -49,6 +49,7 @@ struct sentence {
 
 struct document {
     char *heading;
+    string_vec findings;            /* only in the text form, where they come first */
     VEC(struct sentence) sentences; /* only in the text form */
     VEC(struct fact) facts;         /* only in JSON */
     VEC(struct table *) tables;

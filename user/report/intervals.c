@@ -20,6 +20,39 @@ void intervals_normalise(interval_vec *set)
     set->count = kept;
 }
 
+void intervals_add(interval_vec *set, const interval_vec *other)
+{
+    vec_each(interval, other)
+        vec_push(set, *interval);
+    intervals_normalise(set);
+}
+
+void intervals_keep(interval_vec *set, const interval_vec *other)
+{
+    interval_vec common = {0};
+    for (size_t i = 0, j = 0; i < set->count && j < other->count;) {
+        struct interval a = set->items[i];
+        struct interval b = other->items[j];
+        if (interval_overlap(a, b))
+            vec_push(&common, {MAX(a.start, b.start), MIN(a.end, b.end)});
+        i += a.end <= b.end;
+        j += a.end > b.end;
+    }
+    vec_free(set);
+    *set = common;
+}
+
+void intervals_remove(interval_vec *set, const interval_vec *other)
+{
+    AUTO_VEC interval_vec rest = {0};
+    vec_push(&rest, {0, FOREVER});
+    vec_each(interval, other) {
+        vec_last(&rest)->end = interval->start;
+        vec_push(&rest, {interval->end, FOREVER});
+    }
+    intervals_keep(set, &rest);
+}
+
 uint64_t intervals_length(const interval_vec *set)
 {
     return intervals_within(set, (struct interval){0, FOREVER});

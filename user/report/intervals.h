@@ -5,6 +5,10 @@
 
 /* Sorts any intervals and joins those that touch. */
 void intervals_normalise(interval_vec *set);
+/* Union, intersection and difference of normalised sets, in place. */
+void intervals_add(interval_vec *set, const interval_vec *other);
+void intervals_keep(interval_vec *set, const interval_vec *other);
+void intervals_remove(interval_vec *set, const interval_vec *other);
 uint64_t intervals_length(const interval_vec *set);
 /* How much of a normalised set lies within `bounds`. */
 uint64_t intervals_within(const interval_vec *set, struct interval bounds);

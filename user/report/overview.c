@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "report/profile.h"
+#include "report/activity.h"
 
 static void write_heading(const struct profile *profile, struct document *document)
 {
@@ -32,10 +32,15 @@ static void write_steps(const struct profile *profile, struct document *document
         {"start_ns", "start", CELL_DURATION},
         {"duration_ns", "time", CELL_DURATION},
         {"input_wait_ns", "input", CELL_DURATION},
+        {"compile_ns", "compiling", CELL_DURATION},
+        {"batches", "batches", CELL_COUNT},
     };
     struct table *table = document_table(document, "steps", NULL, columns, COUNT(columns));
     AUTO_VEC VEC(uint64_t) times = {0};
+    const struct activity *activity = profile_activity(profile);
     uint64_t waited = 0;
+    size_t batches = 0;
+    size_t most_batches = 0;
     vec_each(step, &profile->steps) {
         uint64_t wait = intervals_within(&profile->input_waits, step->when);
         waited += wait;
@@ -44,6 +49,11 @@ static void write_steps(const struct profile *profile, struct document *document
                      (double)(step->when.start - MIN(step->when.start, profile->window.start)));
         table_number(table, (double)*vec_push(&times, interval_length(step->when)));
         table_number(table, profile->input_waits.count ? (double)wait : NAN);
+        size_t taken = activity_batches(activity, step->when);
+        batches += taken;
+        most_batches = MAX(most_batches, taken);
+        table_number(table, (double)intervals_within(&activity->parts[PART_COMPILING], step->when));
+        table_number(table, activity->fetch_times.count ? (double)taken : NAN);
     }
     vec_sort(&times, compare_u64);
     size_t count = times.count;
@@ -55,6 +65,7 @@ static void write_steps(const struct profile *profile, struct document *document
                        : NAN;
     struct text rule = xstats_text(profile_stats(profile), "step_rule");
     document_number(document, "step_count", CELL_COUNT, (double)count);
+    document_number(document, "batch_count", CELL_COUNT, batches ? (double)batches : NAN);
     document_text(document, "step_rule", rule);
     document_number(document, "step_mean_ns", CELL_DURATION, mean);
     document_number(document, "step_median_ns", CELL_DURATION, median);
@@ -70,6 +81,9 @@ static void write_steps(const struct profile *profile, struct document *document
     }
     document_say(document, "Steps", "%s: %s", format_count(count).text,
                  rule.length ? rule.data : "the job's own step markers");
+    if (most_batches > 1)
+        document_say(document, "Batches", "%s, up to %zu in each step", format_count(batches).text,
+                     most_batches);
     document_say(document, "Step time", "mean %s, median %s, p99 %s", format_duration(mean).text,
                  format_duration(median).text, format_duration(p99).text);
     if (!isnan(input))

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "report/stacks.h"
 
 #define SUFFIX ".xplane.pb"
 
@@ -33,7 +34,7 @@ static void on_event(void *context, const struct xevent *event)
 {
     struct reading *reading = context;
     struct profile *profile = reading->profile;
-    profile->event_count++;
+    profile->event_count += !text_is(event->line->plane, STACKS_PLANE);
     reading->events = (struct interval){MIN(reading->events.start, event->when.start),
                                         MAX(reading->events.end, event->when.end)};
     if (is_host_event(event)) {

@@ -134,6 +134,10 @@ void render_text(FILE *out, const struct document *document, size_t rows, bool w
 {
     if (document->heading)
         fprintf(out, "%s\n\n", document->heading);
+    vec_each(finding, &document->findings) {
+        print_wrapped(out, finding == document->findings.items ? "Findings" : "", *finding);
+        fputc('\n', out);
+    }
     vec_each(sentence, &document->sentences)
         print_wrapped(out, sentence->label, sentence->text);
     vec_each(table, &document->tables)

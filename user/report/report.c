@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "report/compare.h"
 #include "report/render.h"
 
 #define JSON_VERSION 1
@@ -97,6 +98,29 @@ struct error *report_read(const string_vec *files, profile_vec *profiles)
     return NULL;
 }
 
+static struct error *finish(FILE *out)
+{
+    return fflush(out) || ferror(out) ? error_system(errno, "cannot write the report") : NULL;
+}
+
+struct error *report_compare(FILE *out, const string_vec *before, const string_vec *after,
+                             const struct report_options *options)
+{
+    const struct report_format *format = &text;
+    CLEANUP(profiles_free) profile_vec earlier = {0};
+    CLEANUP(profiles_free) profile_vec later = {0};
+    CLEANUP(document_free) struct document changes = {0};
+    TRY(report_format_named(options->format, &format));
+    if (format != &text && format != &csv && format != &json)
+        return error_remedy(error_usage("--compare has no format '%s'", format->name),
+                            "use text, csv or json");
+    TRY(report_read(before, &earlier));
+    TRY(report_read(after, &later));
+    compare_runs(&earlier, &later, &changes);
+    TRY(format->print(out, &(profile_vec){0}, &changes, options));
+    return finish(out);
+}
+
 struct error *report_print(FILE *out, const string_vec *files, const struct report_options *options)
 {
     const struct report_format *format = &text;
@@ -106,5 +130,5 @@ struct error *report_print(FILE *out, const string_vec *files, const struct repo
     TRY(report_read(files, &profiles));
     profiles_write_run(&profiles, &run);
     TRY(format->print(out, &profiles, &run, options));
-    return fflush(out) || ferror(out) ? error_system(errno, "cannot write the report") : NULL;
+    return finish(out);
 }

@@ -28,3 +28,5 @@ FALLIBLE report_format_named(const char *name, const struct report_format **form
 FALLIBLE report_find_files(const char *path, string_vec *files);
 FALLIBLE report_read(const string_vec *files, profile_vec *profiles);
 FALLIBLE report_print(FILE *out, const string_vec *files, const struct report_options *options);
+FALLIBLE report_compare(FILE *out, const string_vec *before, const string_vec *after,
+                        const struct report_options *options);

@@ -21,8 +21,10 @@ struct running_op {
     uint32_t name;
 };
 
+typedef VEC(struct running_op) running_vec;
+
 struct op_stack {
-    VEC(struct running_op) ops;
+    running_vec ops, calls;
 };
 
 struct timeline *timeline_create(int scratch)
@@ -42,8 +44,10 @@ void timeline_destroy(struct timeline *timeline)
         return;
     vec_each(plane, &timeline->planes)
         vec_free(&plane->stats);
-    vec_each(stack, &timeline->op_stacks)
+    vec_each(stack, &timeline->op_stacks) {
         vec_free(&stack->ops);
+        vec_free(&stack->calls);
+    }
     vec_free(&timeline->planes);
     vec_free(&timeline->lines);
     vec_free(&timeline->op_stacks);
@@ -170,6 +174,8 @@ static struct op_stack *ops_running(struct timeline *timeline, uint32_t line, ui
     struct op_stack *stack = vec_at(&timeline->op_stacks, line);
     while (stack->ops.count && vec_last(&stack->ops)->end < time)
         stack->ops.count--;
+    while (stack->calls.count && vec_last(&stack->calls)->end < time)
+        stack->calls.count--;
     return stack;
 }
 
@@ -177,6 +183,12 @@ uint32_t timeline_op_at(struct timeline *timeline, uint32_t tid, uint64_t time)
 {
     const struct op_stack *stack = ops_running(timeline, timeline_thread(timeline, tid), time);
     return stack->ops.count ? vec_last(&stack->ops)->name : 0;
+}
+
+uint32_t timeline_call_at(struct timeline *timeline, uint32_t tid, uint64_t time)
+{
+    const struct op_stack *stack = ops_running(timeline, timeline_thread(timeline, tid), time);
+    return stack->calls.count ? vec_last(&stack->calls)->name : 0;
 }
 
 static bool cut_to_window(struct timeline *timeline, struct event *event)
@@ -195,11 +207,10 @@ static bool cut_to_window(struct timeline *timeline, struct event *event)
 bool timeline_add(struct timeline *timeline, struct event *event)
 {
     event->when.end = MAX(event->when.start, event->when.end);
-    if (map_find(&timeline->op_types, event->name)) {
-        struct op_stack *stack = ops_running(timeline, event->line, event->when.start);
-        if (stack->ops.count < MAX_OP_DEPTH)
-            vec_push(&stack->ops, {event->when.end, event->name});
-    }
+    struct op_stack *stack = ops_running(timeline, event->line, event->when.start);
+    running_vec *open = map_find(&timeline->op_types, event->name) ? &stack->ops : &stack->calls;
+    if (open->count < MAX_OP_DEPTH)
+        vec_push(open, {event->when.end, event->name});
     if (!cut_to_window(timeline, event))
         return false;
 

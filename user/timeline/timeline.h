@@ -77,6 +77,8 @@ bool timeline_add(struct timeline *timeline, struct event *event);
 /* The name of the innermost framework op that was added on this thread and holds `time`, or 0.
  * Good for the start of the call that is being interpreted. */
 uint32_t timeline_op_at(struct timeline *timeline, uint32_t tid, uint64_t time);
+/* The same for the innermost event that is not an op. */
+uint32_t timeline_call_at(struct timeline *timeline, uint32_t tid, uint64_t time);
 
 /* Goes to stderr and into the profile, once. */
 PRINTF(2) void timeline_warn(struct timeline *timeline, const char *format, ...);

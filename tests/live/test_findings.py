@@ -1,0 +1,111 @@
+"""The summary of a default capture names the cause, and its size agrees with the job's clock."""
+
+import json
+import re
+
+import pytest
+from harness import JOBS, only_profile, report, trace, xprof_bpf
+from xspace import Space, rows, xprof_tools
+
+
+def diagnose(job, logdir, scenario, *options, **parameters):
+    job.prepare(scenario, **parameters)
+    with trace(job, logdir, *options) as tracer:
+        result = job.run()
+    summary = report(logdir)
+    assert sum(part["time_ns"] for part in summary["wall_time"]) == summary["duration_ns"]
+    return result, summary, tracer.summary
+
+
+def line_of(text):
+    lines = (JOBS / "tf_slow.py").read_text().splitlines()
+    return 1 + next(i for i, line in enumerate(lines) if text in line)
+
+
+AUGMENT = rf"augment \(tf_slow.py:{line_of('sleep(0.15)')}\)"
+
+
+@pytest.mark.parametrize(
+    ("scenario", "parameters", "kind", "evidence"),
+    [
+        ("python_input", {}, "input", rf"stage is Map .*{AUGMENT}"),
+        ("python_input", {"generator": True}, "input", rf"stage is Generator .*{AUGMENT}"),
+        ("file_input", {}, "input", "stage is TFRecord"),
+        ("retracing", {}, "retracing", "^6 tf.function retraces took .* __inference_train_step"),
+        ("recompiles", {}, "recompiles", "^5 XLA recompiles took"),
+        ("callback", {}, "between_steps", rf"Uploader.*\(tf_slow.py:{line_of('sleep(0.1)')}\)"),
+        ("checkpoints", {}, "checkpoints", "SlowDisk.on_epoch_end"),
+        ("validation", {}, "validation", "more than training"),
+    ],
+)
+def test_the_first_finding(tensorflow, logdir, scenario, parameters, kind, evidence):
+    result, summary, printed = diagnose(tensorflow(), logdir, f"slow.{scenario}", **parameters)
+    finding = summary["findings"][0]
+    assert finding["kind"] == kind, printed
+    assert re.search(evidence, finding["evidence"]), printed
+    assert finding["time_ns"] / 1e9 == pytest.approx(result["cause"], rel=0.1), printed
+    assert f"{finding['evidence']} {finding['advice']}" in printed
+    if "count" in result:  # each is charged to the step that caused it
+        period = result["steps"] // result["count"]
+        charged = [step["compile_ns"] > 0 for step in summary["steps"]]
+        assert charged == [number % period == 0 for number in range(result["steps"])]
+    if kind == "checkpoints":
+        assert "SlowDisk.on_epoch_end" in summary["gaps"][0]["frame"]
+
+
+def test_compiles_are_recorded_at_level_1_on_the_old_version(tensorflow, logdir):
+    job = tensorflow("tf-old")
+    _, summary, _ = diagnose(job, logdir, "slow.retracing", "--host-tracer-level", 1)
+    assert summary["findings"][0]["evidence"].startswith("6 tf.function retraces")
+
+
+def test_a_healthy_job_has_no_finding_and_compare_shows_a_change(tensorflow, tmp_path):
+    _, narrow, _ = diagnose(tensorflow(), tmp_path / "a", "slow.healthy", width=256)
+    _, wide, printed = diagnose(tensorflow(), tmp_path / "b", "slow.healthy")
+    assert wide["findings"] == [] and "Findings" not in printed
+
+    compare = ("report", "--compare", tmp_path / "a", tmp_path / "b")
+    changes = json.loads(xprof_bpf(*compare, "--format", "json").stdout)["run"]
+    mean = changes["step_time"][0]
+    assert (mean["before_ns"], mean["after_ns"]) == (narrow["step_mean_ns"], wide["step_mean_ns"])
+    assert "MatMul" in changes["op_types"][0]["name"] and changes["op_types"][0]["change_ns"] > 0
+    assert "Ops that moved most, for each step" in xprof_bpf(*compare).stdout
+    xprof_bpf("report", "--compare", tmp_path / "a", status=2)
+
+
+@pytest.mark.parametrize(
+    ("version", "options", "steps"),
+    [
+        ("tf-new", {}, 48),
+        ("tf-new", {"steps_per_execution": 8}, 6),
+        ("tf-old", {"steps_per_execution": 8}, 6),
+        ("tf-new", {"jit_compile": True}, 48),
+        ("tf-new", {"run_eagerly": True}, 48),
+    ],
+)
+def test_batch_counts_are_exact(tensorflow, logdir, version, options, steps):
+    _, summary, printed = diagnose(tensorflow(version), logdir, "train.fit", width=32, **options)
+    assert (summary["step_count"], summary["batch_count"]) == (steps, 48), printed
+    assert ("up to 8 in each step" in printed) == (steps == 6)
+    assert len(Space(only_profile(logdir)).named("validation")) == 2
+
+
+def test_an_attach_during_validation(tensorflow, logdir):
+    job = tensorflow()
+    job.prepare("slow.validating_first")
+    tracer = trace(job, logdir, "--steps", 12)
+    job.run()
+    tracer.finish()
+    space = Space(only_profile(logdir))
+    assert len(space.steps()) == 12
+    (between,) = space.named("validation")
+    assert space.steps()[9].end <= between.start < between.end <= space.steps()[10].start
+
+
+def test_xprof_agrees_on_step_time_and_input(tensorflow, logdir):
+    _, summary, _ = diagnose(tensorflow(), logdir, "slow.python_input")
+    shown = rows(xprof_tools(only_profile(logdir), "input_pipeline_analyzer")[1])
+    for theirs, ours in zip(shown, summary["steps"][1:-1], strict=True):
+        total = sum(value for key, value in theirs.items() if key.endswith("TimeMs"))
+        assert total == pytest.approx(ours["duration_ns"] / 1e6, abs=0.01)
+        assert theirs["infeedTimeMs"] == pytest.approx(ours["input_wait_ns"] / 1e6, abs=0.01)

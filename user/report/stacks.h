@@ -1,0 +1,23 @@
+/* What the job's Python threads were doing, from the samples in a profile. */
+#pragma once
+
+#include "report/profile.h"
+
+#define STACKS_PLANE "/xprof-bpf:stacks"
+
+enum stack_filter {
+    STACKS_OF_MAIN_THREAD,
+    STACKS_CALLED_BY_GRAPH, /* inside a tf.py_function or a generator, on any thread */
+};
+
+struct culprit {
+    struct text frame; /* "function (file:line)"; empty if there was no sample */
+    struct text stack; /* the whole, outermost first, joined by " > " */
+    double share;      /* of the sampled time that went to this function */
+};
+
+/* The job's own function that most samples during the normalised set were in. */
+struct culprit stacks_culprit(const struct profile *profile, const interval_vec *during,
+                              enum stack_filter filter);
+/* The frame with only the last part of its file's path. */
+char *frame_shorten(struct text frame);
