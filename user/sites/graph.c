@@ -1,6 +1,7 @@
 #include "sites/graph.h"
 
 #include "sites/imports.h"
+#include "target/symbols.h"
 
 #define MAX_PART_SIZE ((uint64_t)1 << 20)
 #define MAX_PARTS 8
@@ -77,7 +78,7 @@ static struct error *link_jump(struct decoder *decoder, const struct image *imag
         if (import == IMPORT_NO_RETURN)
             return NULL;
         bool followed = import == IMPORT_NONE && graph->parts.count < MAX_PARTS &&
-                        image_function_at(image, address, &part) && !overlaps_part(graph, part);
+                        symbols_function_at(image, address, &part) && !overlaps_part(graph, part);
         AUTO(error) *refused = followed ? add_part(decoder, image, part, graph) : NULL;
         if (!followed || refused) {
             graph->nodes.items[index].leaves = true;

@@ -143,6 +143,25 @@ void matches_free(match_vec *matches)
     vec_free(matches);
 }
 
+bool symbols_function_at(const struct image *image, uint64_t address, struct extent *function)
+{
+    if (image_function_at(image, address, function))
+        return true;
+    struct region table = image->all.symbols;
+    CLEANUP(stream_free)
+    struct stream stream =
+        stream_of(image->fd, table.offset, table.offset + MIN(table.size, MAX_TABLE), CHUNK);
+    for (const Elf64_Sym *entry; (entry = stream_take(&stream, sizeof(*entry)));) {
+        struct symbol symbol;
+        if (define(entry, &symbol) && symbol.kind == SYMBOL_FUNCTION &&
+            address - symbol.address < symbol.size) {
+            *function = (struct extent){symbol.address, symbol.size};
+            return true;
+        }
+    }
+    return false;
+}
+
 char *symbols_import_at(const struct image *image, uint64_t slot)
 {
     /* Linkers list the relocations in the order of their slots. */

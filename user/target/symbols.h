@@ -36,5 +36,8 @@ void symbols_search(const struct image *image, enum symbol_scope scope, const ch
                     size_t count, match_vec *matches);
 void matches_free(match_vec *matches);
 
+/* As image_function_at, and for code built without unwind tables, from the whole symbol table. */
+bool symbols_function_at(const struct image *image, uint64_t address, struct extent *function);
+
 /* The name of the imported function whose address the loader puts at `slot`, or NULL. */
 char *symbols_import_at(const struct image *image, uint64_t slot);
