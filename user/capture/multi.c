@@ -6,7 +6,6 @@
 
 int multi_link_create(const struct multi_link *link)
 {
-    /* No reference counters, ever: the kernel would write to the target's memory. */
     struct {
         uint32_t program, target, attach_type, flags;
         uint64_t path, offsets, reference_counters, cookies;
@@ -16,6 +15,7 @@ int multi_link_create(const struct multi_link *link)
         .attach_type = ATTACH_UPROBE_MULTI,
         .path = (uintptr_t)link->path,
         .offsets = (uintptr_t)link->offsets,
+        .reference_counters = (uintptr_t)link->reference_counters,
         .cookies = (uintptr_t)link->cookies,
         .count = (uint32_t)link->count,
         .on_return = link->on_return,

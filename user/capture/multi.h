@@ -14,6 +14,8 @@ struct multi_link {
     size_t count;
     bool on_return;
     pid_t pid;
+    /* NULL for every probe but those of counted.h: with these the kernel writes to the target. */
+    const uint64_t *reference_counters;
 };
 
 /* Gives the link's descriptor, or a negative errno value. */

@@ -1,9 +1,6 @@
 #include "runtimes/traceme.h"
 
-#include <errno.h>
-
 #include "runtimes/watch.h"
-#include "timeline/timeline.h"
 
 /* A std::string and two times, in every build since the C++11 string ABI. */
 #define EVENT_START 32
@@ -14,11 +11,11 @@
 #define TWIN_TOLERANCE MILLISECOND
 #define MAX_OPEN_ACTIVITIES 65536
 
-void traceme_watch(struct watch *watch, struct module *module, uint32_t kind)
+struct probe traceme_probe(uint32_t kind)
 {
-    const struct probe record = {
+    return (struct probe){
         "_ZN3tsl8profiler15TraceMeRecorder6RecordEONS1_5EventE",
-        "TraceMeRecorder::Record",
+        TRACEME_SOURCE,
         kind,
         1,
         PROBE_INSTANT,
@@ -27,6 +24,11 @@ void traceme_watch(struct watch *watch, struct module *module, uint32_t kind)
             [TRACEME_START] = READ_FIELD(0, EVENT_START, 8),
             [TRACEME_END] = READ_FIELD(0, EVENT_END, 8),
         }};
+}
+
+void traceme_watch(struct watch *watch, struct module *module, uint32_t kind)
+{
+    const struct probe record = traceme_probe(kind);
     watch_export(watch, module, &record);
 }
 
@@ -172,67 +174,6 @@ void traceme_flush(struct traceme_state *state, struct sorter *kept)
 {
     map_each(entry, &state->threads)
         release((struct thread *)entry->value, kept);
-}
-
-static struct event_stat parse_stat(struct timeline *timeline, struct text key, struct text value)
-{
-    struct event_stat stat = {timeline_name(timeline, key), STAT_INTEGER};
-    char digits[32] = "";
-    char *end = digits;
-    errno = 0;
-    if (value.length && value.length < sizeof(digits)) {
-        memcpy(digits, value.data, value.length);
-        stat.integer =
-            digits[0] == '-' ? strtoll(digits, &end, 10) : (int64_t)strtoull(digits, &end, 10);
-        stat.type = stat.integer < 0 && digits[0] != '-' ? STAT_NATURAL : STAT_INTEGER;
-    }
-    if (end == digits || *end || errno)
-        stat = (struct event_stat){stat.key, STAT_TEXT, .text = timeline_name(timeline, value)};
-    return stat;
-}
-
-/* Takes "key=value" up to a comma that no bracket or quote encloses. */
-static struct text next_pair(struct text *rest)
-{
-    size_t length = 0;
-    int depth = 0;
-    for (bool quoted = false;
-         length < rest->length && (depth > 0 || quoted || rest->data[length] != ','); length++) {
-        char letter = rest->data[length];
-        quoted ^= letter == '"';
-        depth += quoted ? 0
-                        : (letter == '(' || letter == '[' || letter == '{') -
-                              (letter == ')' || letter == ']' || letter == '}');
-    }
-    struct text pair = {rest->data, length};
-    length += length < rest->length;
-    *rest = (struct text){rest->data + length, rest->length - length};
-    return pair;
-}
-
-void traceme_interpret(const struct call *call, struct timeline *timeline)
-{
-    struct text rest = record_text(call->record, TRACEME_TEXT);
-    struct text name = text_split(&rest, '#');
-    struct text type = name;
-    struct text scope = text_split(&type, ':');
-    bool is_op = type.length && type.data[0] >= 'A' && !text_contains(type, ":") &&
-                 !text_contains(name, " ");
-    struct event event;
-    timeline_start_call(timeline, &event, call,
-                        is_op ? timeline_op_name(timeline, scope, type)
-                              : timeline_name(timeline, name));
-    for (rest = text_split(&rest, '#'); rest.length && event.stat_count < EVENT_MAX_STATS - 2;) {
-        struct text value = next_pair(&rest);
-        struct text key = text_split(&value, '=');
-        /* Steps and groups are ours to give, and the job's would be counted besides. */
-        if (text_is(key, "step_num"))
-            key = text_of("job_step_num");
-        if (key.length && !text_is(key, "_r") && !text_is(key, "group_id") &&
-            !text_is(key, "step_name"))
-            event_add(&event, parse_stat(timeline, key, value));
-    }
-    timeline_add(timeline, &event);
 }
 
 void traceme_state_free(struct traceme_state *state)

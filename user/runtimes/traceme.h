@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "runtimes/probe.h"
 #include "runtimes/runtime.h"
 
 enum {
@@ -15,8 +16,16 @@ struct traceme_state {
     struct map activities; /* to the first half of a split activity */
 };
 
-/* Probes the module's recorder, if it has one. */
+/* The name of the sources that traceme_watch makes, whichever runtime they belong to. */
+#define TRACEME_SOURCE "TraceMeRecorder::Record"
+
+/* Whether --enable-traceme was given. */
+bool traceme_is_enabled(const struct settings *settings);
+
+/* Probes the module's recorder, if it exports one. */
 void traceme_watch(struct watch *watch, struct module *module, uint32_t kind);
+/* The same as a row for watch_table, which also finds a recorder that is not exported. */
+struct probe traceme_probe(uint32_t kind);
 
 /* The text without its "#key=value,...#". */
 struct text traceme_name(const struct call *call);
@@ -30,5 +39,6 @@ void traceme_gather_twin(struct traceme_state *state, const struct call *call,
                          call_describer *describe, struct sorter *kept);
 void traceme_flush(struct traceme_state *state, struct sorter *kept);
 
+/* Adds the event, with its "#key=value,...#" as stats. */
 void traceme_interpret(const struct call *call, struct timeline *timeline);
 void traceme_state_free(struct traceme_state *state);

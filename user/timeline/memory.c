@@ -1,5 +1,7 @@
 #include "timeline/memory.h"
 
+#include "base/log.h"
+
 #define COUNTERS_LINE ((3 << 22) + 'm')
 #define MAX_POOLS 256
 #define MAX_ARRIVING 1024
@@ -8,8 +10,9 @@
 struct pool {
     char *name;
     struct map sizes; /* by address */
-    uint64_t in_use, peak, capacity;
-    bool shown;
+    uint64_t in_use, peak, reserved, capacity;
+    uint64_t earlier; /* in use before its first event in the window, if it keeps its own totals */
+    bool shown, own_totals;
 };
 
 struct change {
@@ -29,14 +32,26 @@ static struct pool *pool_named(struct memory *memory, const char *name)
     vec_each(pool, &memory->pools)
         if (strcmp(pool->name, name) == 0)
             return pool;
-    if (memory->pools.count >= MAX_POOLS && strcmp(name, "other allocators") != 0)
-        return pool_named(memory, "other allocators");
-    return vec_push(&memory->pools, {xstrdup(name)});
+    if (memory->pools.count > MAX_POOLS)
+        return vec_last(&memory->pools);
+    return vec_push(&memory->pools,
+                    {xstrdup(memory->pools.count < MAX_POOLS ? name : "other allocators")});
+}
+
+static char *counter_name(struct text allocator)
+{
+    return xformat("Memory of %.*s", TEXT_ARG(allocator));
+}
+
+bool memory_is_reported(const struct timeline *timeline, struct text allocator)
+{
+    AUTO_FREE char *name = counter_name(allocator);
+    return names_find(&timeline->names, text_of(name));
 }
 
 static void add_counter(struct timeline *timeline, const struct pool *pool, uint64_t time)
 {
-    AUTO_FREE char *name = xformat("Memory of %s", pool->name);
+    AUTO_FREE char *name = counter_name(text_of(pool->name));
     struct event event;
     event_start(&event, timeline_line(timeline, HOST_PLANE, COUNTERS_LINE, "_counters_"),
                 timeline_name(timeline, text_of(name)), (struct interval){time, time});
@@ -51,13 +66,13 @@ static void add_event(struct timeline *timeline, struct pool *pool, const char *
     pool->peak = MAX(pool->peak, pool->in_use);
     if (change->time < timeline->window.start || change->time > timeline->window.end)
         return;
-    uint64_t available = pool->capacity - MIN(pool->capacity, pool->in_use);
+    uint64_t available = pool->capacity - MIN(pool->capacity, pool->in_use + pool->reserved);
     struct event event;
     event_start(&event, timeline_thread(timeline, change->tid),
                 timeline_name(timeline, text_of(name)),
                 (struct interval){change->time, change->time});
     event_add(&event, stat_text(timeline, "allocator_name", text_of(pool->name)));
-    event_add(&event, stat_integer(timeline, "bytes_reserved", 0));
+    event_add(&event, stat_integer(timeline, "bytes_reserved", (int64_t)pool->reserved));
     event_add(&event, stat_integer(timeline, "bytes_allocated", (int64_t)pool->in_use));
     event_add(&event, stat_integer(timeline, "bytes_available", (int64_t)available));
     event_add(&event, stat_integer(timeline, "peak_bytes_in_use", (int64_t)pool->peak));
@@ -97,15 +112,10 @@ static void advance(struct memory *memory, struct timeline *timeline, uint64_t n
         arrive(memory, timeline, &memory->arriving.items[--memory->arriving.count]);
 }
 
-void memory_allocate(struct memory *memory, struct timeline *timeline, const struct call *call,
-                     struct allocation allocation)
+static struct change change_of(struct timeline *timeline, const struct xb_record *record,
+                               struct allocation allocation)
 {
-    const struct xb_record *record = call->record;
-    advance(memory, timeline, record->start);
-    if (!allocation.address || !allocation.bytes || allocation.bytes > MAX_BYTES)
-        return;
-    const struct pool *pool = pool_named(memory, allocation.allocator);
-    struct change change = {
+    return (struct change){
         .time = record->end,
         .address = allocation.address,
         .bytes = allocation.bytes,
@@ -114,7 +124,36 @@ void memory_allocate(struct memory *memory, struct timeline *timeline, const str
         .op = timeline_op_at(timeline, record->tid, record->start),
         .region = allocation.region ? timeline_name(timeline, text_of(allocation.region)) : 0,
     };
-    vec_push(&memory->arriving, {(size_t)(pool - memory->pools.items), change});
+}
+
+void memory_allocate(struct memory *memory, struct timeline *timeline, const struct call *call,
+                     struct allocation allocation)
+{
+    const struct xb_record *record = call->record;
+    advance(memory, timeline, record->start);
+    if (!allocation.address || !allocation.bytes || allocation.bytes > MAX_BYTES)
+        return;
+    const struct pool *pool = pool_named(memory, allocation.allocator);
+    vec_push(&memory->arriving,
+             {(size_t)(pool - memory->pools.items), change_of(timeline, record, allocation)});
+}
+
+void memory_report(struct memory *memory, struct timeline *timeline, const struct call *call,
+                   struct allocation allocation, bool freed, struct memory_totals totals)
+{
+    if (allocation.bytes > MAX_BYTES || totals.in_use > MAX_BYTES)
+        return;
+    struct pool *pool = pool_named(memory, allocation.allocator);
+    if (!pool->shown)
+        pool->earlier = freed ? totals.in_use + allocation.bytes
+                              : totals.in_use - MIN(totals.in_use, allocation.bytes);
+    pool->own_totals = true;
+    pool->in_use = totals.in_use;
+    pool->peak = MIN(totals.peak, MAX_BYTES);
+    pool->reserved = MIN(totals.reserved, MAX_BYTES);
+    pool->capacity = MIN(totals.capacity, MAX_BYTES);
+    struct change change = change_of(timeline, call->record, allocation);
+    add_event(timeline, pool, freed ? "MemoryDeallocation" : "MemoryAllocation", &change);
 }
 
 uint64_t memory_release(struct memory *memory, struct timeline *timeline, const struct call *call,
@@ -142,16 +181,30 @@ void memory_set_capacity(struct memory *memory, const char *allocator, uint64_t 
     pool_named(memory, allocator)->capacity = MIN(bytes, MAX_BYTES);
 }
 
+/* Goes into the profile as a warning does, but nothing is wrong. Takes the text. */
+static void add_note(struct timeline *timeline, char *text)
+{
+    say("note: %s", text);
+    vec_push(&timeline->warnings, text);
+}
+
 void memory_finish(struct memory *memory, struct timeline *timeline)
 {
     advance(memory, timeline, FOREVER);
+    vec_each(pool, &memory->pools)
+        if (pool->shown && pool->earlier)
+            add_note(timeline,
+                     xformat("%s of %s was allocated before the profile began; the memory "
+                             "profile counts it, but cannot say what for",
+                             format_size(pool->earlier).text, pool->name));
     if (memory->from_birth && !memory->unseen_frees)
         return;
     AUTO_FREE char *names = NULL;
     vec_each(pool, &memory->pools) {
-        AUTO_FREE char *earlier = pool->shown ? names : NULL;
-        if (pool->shown)
-            names = xformat("%s%s%s", earlier ? earlier : "", earlier ? ", " : "", pool->name);
+        if (!pool->shown || pool->own_totals)
+            continue;
+        AUTO_FREE char *earlier = names;
+        names = xformat("%s%s%s", earlier ? earlier : "", earlier ? ", " : "", pool->name);
     }
     if (!names)
         return;

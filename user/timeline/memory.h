@@ -31,6 +31,18 @@ uint64_t memory_release(struct memory *memory, struct timeline *timeline, const 
 /* Where it is known. Otherwise XProf shows the peak as the capacity. */
 void memory_set_capacity(struct memory *memory, const char *allocator, uint64_t bytes);
 
+/* What an allocator says of itself just after an allocation or a free. */
+struct memory_totals {
+    uint64_t in_use, peak, reserved, capacity;
+};
+
+/* For an allocator whose own totals were read, and so include what preceded the attach. Takes the
+ * place of both memory_allocate and memory_release. */
+void memory_report(struct memory *memory, struct timeline *timeline, const struct call *call,
+                   struct allocation allocation, bool freed, struct memory_totals totals);
+/* Whether any runtime has added memory events for an allocator of this name. */
+bool memory_is_reported(const struct timeline *timeline, struct text allocator);
+
 /* From `finish`. Warns that what was allocated before the attach is not counted. */
 void memory_finish(struct memory *memory, struct timeline *timeline);
 void memory_free(struct memory *memory);

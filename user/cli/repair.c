@@ -1,0 +1,96 @@
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/options.h"
+#include "cli/verb.h"
+#include "runtimes/traceme_switch.h"
+
+#define MAX_PID (1 << 22)
+#define STAT_START_TIME 22
+
+typedef VEC(pid_t) pid_vec;
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    pid_vec *pids = state->input;
+    if (key == ARGP_KEY_END && !pids->count)
+        return option_result(
+            error_remedy(error_usage("repair: no process is given"), "give the job's pid with -p"));
+    if (key != 'p')
+        return ARGP_ERR_UNKNOWN;
+    for (char *item; (item = strsep(&argument, ", \n"));) {
+        uint64_t pid = 0;
+        if (*item && !option_result(parse_integer("-p", item, 1, MAX_PID, &pid)))
+            vec_push(pids, (pid_t)pid);
+    }
+    return 0;
+}
+
+static struct error *repair_switch(struct traceme_switch *lever)
+{
+    static const char *const verdicts[] = {
+        [SWITCH_ABSENT] = "is not loaded",
+        [SWITCH_IS_OFF] = "is off, as it should be",
+        [SWITCH_LEFT_BEHIND] = "was left behind by a capture, and is off again",
+        [SWITCH_JOBS_OWN] = "is in use by the job's own profiler, and was left alone",
+        [SWITCH_CAPTURED] = "is in use by a running capture, and was left alone",
+    };
+    pid_t pid = lever->module->process->pid;
+    enum switch_state found = switch_look(lever, NULL);
+    size_t forks = 0;
+    TRY(switch_lower(lever, &(struct counted){0}, process_stat_field(pid, STAT_START_TIME),
+                     &forks));
+    AUTO_FREE char *library = text_clean(text_of(lever->module->name));
+    printf("Process %d: TraceMe in %s %s", pid, library, verdicts[found]);
+    if (forks)
+        printf("; %zu forked process%s mended", forks, forks == 1 ? " was" : "es were");
+    printf(".\n");
+    return NULL;
+}
+
+static struct error *repair_process(struct decoder *decoder, pid_t pid)
+{
+    AUTO(process) *process = NULL;
+    TRY(process_open(pid, &process));
+    TRY(modules_scan(process));
+    bool any = false;
+    vec_each(module, &process->modules) {
+        CLEANUP(switch_free) struct traceme_switch lever = {0};
+        if (switch_find(decoder, *module, &lever))
+            TRY(repair_switch(&lever));
+        any |= lever.module != NULL;
+        module_close(*module);
+    }
+    return any ? NULL
+               : error_remedy(error_new("%s (pid %d) has no TraceMe recorder", process->name, pid),
+                              "give the pid of the process that was captured");
+}
+
+static struct error *run(int argc, char **argv, const struct caller *caller)
+{
+    static const struct argp_option options[] = {
+        {"pid", 'p', "PID[,PID...]", 0, "The processes to mend, with those forked from them"}, {0}};
+    static const struct argp argp = {
+        options, parse,
+        .doc = "Reset a TraceMe switch that was left behind when a capture with --enable-traceme "
+               "and its guardian were both killed. A switch that is in use is left alone."};
+    (void)caller;
+    AUTO_VEC pid_vec pids = {0};
+    argp_parse(&argp, argc, argv, 0, NULL, &pids);
+    AUTO(decoder) *decoder = NULL;
+    TRY(decoder_create(&decoder));
+    struct error *last = NULL;
+    vec_each(pid, &pids) {
+        struct error *error = repair_process(decoder, *pid);
+        fflush(stdout);
+        if (error) {
+            error_report(last);
+            last = error;
+        }
+    }
+    return last;
+}
+
+static const struct verb repair = {"repair", "reset a TraceMe switch that a killed capture left",
+                                   run};
+REGISTER(verb, repair);
