@@ -1,0 +1,170 @@
+/* What JAX's calls mean. */
+#include <stdio.h>
+
+#include "runtimes/jax/jax.h"
+#include "runtimes/traceme.h"
+#include "timeline/timeline.h"
+
+#define CALL_EVENT "PjitFunction("
+
+struct thread {
+    uint32_t tid;
+    uint64_t traced_at; /* first pass: when TraceMe last reported a jitted call */
+
+    /* Second pass: the outermost call or compile, which holds those that tracing makes. */
+    struct interval outer;
+    uint32_t function;    /* its name, or 0 */
+    uint64_t compiled_at; /* the end of the last compile within it, or 0 */
+    uint64_t backend_time;
+    bool unfinished;
+    uint64_t waits_until;
+};
+
+struct state {
+    struct traceme_state traceme;
+    VEC(struct thread) threads;
+    struct map thread_index; /* from a tid to 1 + its place */
+    uint64_t unnamed;
+};
+
+static struct thread *thread_of(struct state *state, uint32_t tid)
+{
+    uint64_t *index = map_at(&state->thread_index, tid);
+    if (!*index) {
+        vec_push(&state->threads, {tid});
+        *index = state->threads.count;
+    }
+    return &state->threads.items[*index - 1];
+}
+
+static struct text describe(const struct call *call, char buffer[CALL_NAME_SIZE])
+{
+    if (call->kind == JAX_TRACEME)
+        return traceme_name(call);
+    if (call->kind != JAX_CALL)
+        return text_of(call->name);
+    struct text name = jax_function_name(call);
+    name = name.length ? name : text_of("unknown");
+    snprintf(buffer, CALL_NAME_SIZE, CALL_EVENT "%.*s)", TEXT_ARG(name));
+    return text_of(buffer);
+}
+
+/* A call that TraceMe reports gets no event from us, but is still needed to bound a compile. */
+static void gather(void *context, const struct call *call, const struct capture_info *info,
+                   struct sorter *kept)
+{
+    struct state *state = context;
+    if (!call)
+        return;
+    const struct xb_record *record = call->record;
+    struct record_buffer buffer;
+    if (call->kind == JAX_TRACEME) {
+        if (text_starts(traceme_name(call), CALL_EVENT))
+            thread_of(state, record->tid)->traced_at = record->end;
+        traceme_gather(&state->traceme, call, info, kept);
+        return;
+    }
+    if (call->kind == JAX_CALL && record->value_count && !(record->flags & XB_UNFINISHED) &&
+        thread_of(state, record->tid)->traced_at >= record->start) {
+        record = record_copy(&buffer, record);
+        record_set(&buffer, CALL_IS_TRACED, true);
+    }
+    replay_keep(kept, record);
+}
+
+/* Tracing and lowering are Python, so they are known as what a call does before its compile. */
+static void add_compile(struct thread *thread, struct timeline *timeline)
+{
+    if (!thread->compiled_at)
+        return;
+    struct text function = names_text(&timeline->names, thread->function);
+    AUTO_FREE char *name = xformat("Compile%s%s", function.length ? " " : "", function.data);
+    struct event event;
+    event_start(&event, timeline_thread(timeline, thread->tid),
+                timeline_name(timeline, text_of(name)),
+                (struct interval){thread->outer.start, thread->compiled_at});
+    event_add(&event, stat_text(timeline, "phase", text_of("compile")));
+    if (function.length)
+        event_add(&event, stat_text(timeline, "function", function));
+    event_add(&event, stat_integer(timeline, "xla_ns", (int64_t)thread->backend_time));
+    if (thread->unfinished)
+        event_add(&event, stat_integer(timeline, "unfinished", 1));
+    timeline_add(timeline, &event);
+}
+
+static void follow_compiles(struct thread *thread, const struct call *call,
+                            struct timeline *timeline)
+{
+    const struct xb_record *record = call->record;
+    if (record->start >= thread->outer.end) {
+        add_compile(thread, timeline);
+        struct text name = call->kind == JAX_CALL ? jax_function_name(call) : text_of("");
+        *thread = (struct thread){.tid = thread->tid,
+                                  .outer = call_interval(call),
+                                  .function = name.length ? timeline_name(timeline, name) : 0};
+    }
+    if (call->kind == JAX_COMPILE && record->start >= thread->compiled_at) {
+        thread->compiled_at = record->end;
+        thread->backend_time += interval_length(call_interval(call));
+        thread->unfinished = record->flags & XB_UNFINISHED;
+    }
+}
+
+static void interpret(void *context, const struct call *call, struct timeline *timeline)
+{
+    struct state *state = context;
+    const struct xb_record *record = call->record;
+    if (call->kind == JAX_TRACEME) {
+        traceme_interpret(call, timeline);
+        return;
+    }
+    struct thread *thread = thread_of(state, record->tid);
+    if (call->kind == JAX_CALL || call->kind == JAX_COMPILE)
+        follow_compiles(thread, call, timeline);
+    if (call->kind == JAX_CALL && record_value(record, CALL_IS_TRACED))
+        return;
+
+    char buffer[CALL_NAME_SIZE];
+    struct event event;
+    timeline_start_call(timeline, &event, call, timeline_name(timeline, describe(call, buffer)));
+    if (call->kind == JAX_WAIT && record->start >= thread->waits_until) {
+        event_add(&event, stat_text(timeline, "phase", text_of("device_wait")));
+        thread->waits_until = record->end;
+    }
+    if (timeline_add(timeline, &event))
+        state->unnamed += call->kind == JAX_CALL && !jax_function_name(call).length;
+}
+
+static void finish(void *context, struct timeline *timeline)
+{
+    struct state *state = context;
+    vec_each(thread, &state->threads)
+        add_compile(thread, timeline);
+    if (state->unnamed)
+        timeline_warn(timeline,
+                      "the names of %s jitted calls could not be read; they show as unknown, and "
+                      "are not taken for steps",
+                      format_count(state->unnamed).text);
+}
+
+static void free_state(void *context)
+{
+    struct state *state = context;
+    traceme_state_free(&state->traceme);
+    vec_free(&state->threads);
+    map_free(&state->thread_index);
+}
+
+static const struct runtime jax = {
+    .meaning = {.name = "jax",
+                .state_size = sizeof(struct state),
+                .describe = describe,
+                .mark = jax_mark,
+                .gather = gather,
+                .interpret = interpret,
+                .finish = finish,
+                .free_state = free_state},
+    .title = "JAX",
+    .inspect = jax_inspect,
+};
+REGISTER(runtime, jax);

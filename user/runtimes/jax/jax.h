@@ -1,0 +1,24 @@
+/* JAX: probes.c says what is probed, events.c what the calls mean, and marks.c finds the steps. */
+#pragma once
+
+#include "runtimes/runtime.h"
+
+/* Stored in spools, as are the values' places: only append. */
+enum jax_kind {
+    JAX_CALL = 1, /* CALL_*: a jitted function, from the arguments to the launch */
+    JAX_COMPILE,  /* no values: XLA compiles a program, or loads it from the persistent cache */
+    JAX_WAIT,     /* no values */
+    JAX_PLAIN,    /* no values */
+    JAX_TRACEME,  /* TRACEME_*; see runtimes/traceme.h */
+};
+
+enum {
+    CALL_IS_TRACED, /* not read, but set by the first pass if TraceMe has an event for the call */
+    CALL_NAME_LENGTH,
+    CALL_NAME
+};
+
+void jax_inspect(struct watch *watch, struct module *module);
+void jax_mark(const struct call *call, struct marks *marks);
+/* Of a JAX_CALL. Empty if what was read is no name. */
+struct text jax_function_name(const struct call *call);

@@ -1,0 +1,69 @@
+/* jaxlib exports nothing but its Python modules. The wheels keep their full symbol table. */
+#include "runtimes/jax/jax.h"
+#include "runtimes/traceme.h"
+#include "runtimes/watch.h"
+
+/* The bindings moved from the namespace xla to jax in jaxlib 0.7. */
+#define BOTH(symbol, ...)                                                                          \
+    {"_ZN3jax" symbol, __VA_ARGS__},                                                               \
+    {                                                                                              \
+        "_ZN3xla" symbol, __VA_ARGS__                                                              \
+    }
+
+/* clang-format off */
+static const struct probe probes[] = {
+    /* It returns a StatusOr, so the object is argument 1. Its first member is the function's name,
+     * which jax_function_name checks against the length beside it. */
+    {"_ZN3jax12_GLOBAL__N_112PjitFunction4CallE*", "PjitFunction", JAX_CALL, 1, .reads = {
+         [CALL_NAME_LENGTH] = READ_FIELD(1, 8, 8),
+         [CALL_NAME] = {.origin = XB_FROM_ARGUMENT, .index = 1, .form = XB_STRING, .hops = 1}}},
+    BOTH("8PyClient14CompileAndLoadE*", "PyClient::CompileAndLoad", JAX_COMPILE, 1),
+    BOTH("8PyClient7CompileE*", "PyClient::Compile", JAX_COMPILE, 1),
+    BOTH("8PyClient21DeserializeExecutableE*", "PyClient::DeserializeExecutable", JAX_COMPILE, 1),
+    BOTH("17AwaitBuffersReadyE*", "block_until_ready", JAX_WAIT, 1),
+    BOTH("11PyHostValue12AsNumPyArrayE*", "Array to NumPy", JAX_WAIT, 1),
+    BOTH("12_GLOBAL__N_120PyArray_bf_getbufferE*", "Array to buffer", JAX_WAIT, 1),
+    {"_ZN3xla4ifrt20PjRtLoadedExecutable7ExecuteE*", "ifrt::LoadedExecutable::Execute", JAX_PLAIN, 1},
+    BOTH("7PyArray16BatchedDevicePutE*", "PyArray::BatchedDevicePut", JAX_PLAIN, 2),
+    /* Also once for each turn of a loop in the program. */
+    {"_ZN3xla3cpu13ThunkExecutor7ExecuteERK*", "cpu::ThunkExecutor::Execute", JAX_PLAIN, 3},
+};
+
+static const struct { enum jax_kind kind; const char *what; } essentials[] = {
+    {JAX_CALL, "jitted calls, and so steps,"},
+    {JAX_COMPILE, "compiles"},
+    {JAX_WAIT, "waits for results"},
+    {JAX_TRACEME, "TraceMe events"},
+};
+/* clang-format on */
+
+static bool has_probe(const struct watch *watch, const struct module *module, enum jax_kind kind)
+{
+    vec_each(source, &watch->recorder->sources)
+        if (source->watch == watch && source->module == module && source->kind == kind)
+            return true;
+    return false;
+}
+
+void jax_inspect(struct watch *watch, struct module *module)
+{
+    struct symbol symbol;
+    if (!watch->settings->host_level || (!module_export(module, "Wrapped_PyInit__jax", &symbol) &&
+                                         !module_export(module, "PyInit_xla_extension", &symbol)))
+        return;
+    if (!module->image->all.symbols.size) {
+        watch_warn(watch,
+                   "JAX is not recorded: %s is stripped of its symbol table (.symtab), without "
+                   "which its calls, compiles and TraceMe recorder cannot be found (install jaxlib "
+                   "from PyPI or conda-forge, or try --python-tracer-level 1)",
+                   module->path);
+        return;
+    }
+    struct probe table[COUNT(probes) + 1] = {traceme_probe(JAX_TRACEME)};
+    memcpy(table + 1, probes, sizeof(probes));
+    watch_table(watch, module, SCOPE_ALL, table, COUNT(table));
+    for (size_t i = 0; i < COUNT(essentials); i++)
+        if (!has_probe(watch, module, essentials[i].kind))
+            watch_warn(watch, "JAX's %s are not recorded: %s lacks the functions that we know",
+                       essentials[i].what, module->name);
+}
