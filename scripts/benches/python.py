@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,10 +12,10 @@ from harness import JOBS, Job, only_profile, python, trace
 from xspace import Space
 
 VERSIONS = ("3.10", "3.11", "3.12", "3.13")
-ROUNDS = 41
+ROUNDS = 151
 DEPTH = 40
 IDLE_THREADS = 8
-WORK_SECONDS = 0.25
+WORK_SECONDS = 0.05
 LEVELS = {
     "level 1": ("--python-tracer-level", "1"),
     # Level 0 samples only beside something else, here a probe that fires once.
@@ -39,29 +40,32 @@ def on_one_processor(job: Any) -> Iterator[None]:
             os.sched_setaffinity(pid, allowed)
 
 
-def compare(bench: Bench, job: Any, title: str, levels: list[str], at_most: float | None) -> None:
-    """All measures use one process, since two differ by more than the sampling costs."""
+def compare(bench: Bench, job: Any, title: str, level: str, at_most: float | None) -> None:
+    """A machine's speed drifts by more than sampling costs, so one tracer is stopped and continued
+    around short pieces of one job's work."""
     work = max(1, round(WORK_SECONDS * 50 / call(job, "work", 50, DEPTH)))
-    loads: dict[str, list[float]] = {level: [] for level in levels}
 
-    def alone() -> float:
-        return float(call(job, "work", work, DEPTH))
-
-    def traced(level: str) -> Callable[[], float]:
+    def after(tracer: Any, number: signal.Signals) -> Callable[[], float]:
         def measure() -> float:
-            logdir = bench.folder()
-            with trace(job, logdir, *LEVELS[level]):
-                call(job, "calls_libc", 0.01)
-                seconds = alone()
-            loads[level].append(100 * Space(only_profile(logdir)).host["python_sampling_load"])
-            return seconds
+            tracer.send_signal(number)
+            call(job, "work", work // 5, DEPTH)
+            return float(call(job, "work", work, DEPTH))
 
         return measure
 
-    times = bench.interleave(ROUNDS, {"alone": alone} | {level: traced(level) for level in levels})
-    for level in levels:
-        bench.ratio(f"{title}, {level} / untraced", times[level], times["alone"], at_most)
-        bench.figure(f"{title}, {level}: sampling takes", loads[level], "% of a CPU")
+    with trace(job, bench.folder(), *LEVELS[level]) as tracer:
+        call(job, "calls_libc", 0.01)
+        measures = {"on": after(tracer, signal.SIGCONT), "off": after(tracer, signal.SIGSTOP)}
+        times = bench.interleave(ROUNDS, measures)
+        tracer.send_signal(signal.SIGCONT)
+    bench.ratio(f"{title}, {level} / not sampled", times["on"], times["off"], at_most)
+
+    logdir = bench.folder()
+    with trace(job, logdir, *LEVELS[level]):
+        call(job, "calls_libc", 0.01)
+        call(job, "work", 20 * work, DEPTH)
+    load = Space(only_profile(logdir)).host["python_sampling_load"]
+    bench.figure(f"{title}, {level}: sampling takes", [100 * load], "% of a CPU")
 
 
 def run(bench: Bench) -> None:
@@ -71,8 +75,9 @@ def run(bench: Bench) -> None:
             continue
         job = Job(python(f"cpython-{version}"), JOBS / "py_stacks.py")
         call(job, "many_threads", IDLE_THREADS)
-        compare(bench, job, version, list(LEVELS) if version == "3.11" else ["level 1"], 1.02)
+        compare(bench, job, version, "level 1", 1.02)
         if version == "3.11":
+            compare(bench, job, version, "level 0", 1.02)
             with on_one_processor(job):
-                compare(bench, job, f"{version} on the tracer's CPU", ["level 1"], None)
+                compare(bench, job, f"{version} on the tracer's CPU", "level 1", None)
         job.stop()

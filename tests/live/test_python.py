@@ -283,6 +283,15 @@ def test_a_killed_capture_keeps_the_stacks_of_a_hung_job(logdir, tmp_path):
     check_parked(Space(only_profile(tmp_path / "saved")), expected)
 
 
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.13"])
+def test_a_generator_that_is_the_outermost_frame(version, logdir):
+    job = start(version)
+    call(job, "generator_without_caller")
+    trace(job, logdir, *LEVEL_1, "-d", "500ms").finish()
+    others = [e for e in stacks(Space(only_profile(logdir))) if e.line != "main"]
+    assert [name.split(".")[-1] for name, _, _ in frames(others[-1])] == ["generator", "stuck"]
+
+
 def test_hundreds_of_threads(logdir):
     job = start()
     tids = call(job, "many_threads", 300)

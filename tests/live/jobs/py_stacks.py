@@ -4,6 +4,7 @@ Each line of input is a function's name and its arguments. The answer is what th
 its own clock, and its stacks as the interpreter gives them.
 """
 
+import _thread
 import ctypes
 import json
 import os
@@ -169,6 +170,23 @@ def odd_frames():
         except KeyError:
             stuck()
 
+    class Finalised:
+        def __del__(self):
+            stuck()
+
+    def in_finaliser():
+        def drops(_):
+            pass
+
+        drops(Finalised())
+
+    def under_tracing():
+        def tracer(*_):
+            return tracer
+
+        sys.settrace(tracer)
+        through_c()
+
     def recurses(depth=700):
         return recurses(depth - 1) if depth else stuck()
 
@@ -187,8 +205,15 @@ def odd_frames():
 
     return park(
         *(in_generator, in_coroutine, in_specialised_constructor, through_c, while_handling),
-        *(recurses, far_lines, in_subclassed_name),
+        *(in_finaliser, under_tracing, recurses, far_lines, in_subclassed_name),
     )
+
+
+def generator_without_caller():
+    def generator():
+        yield stuck()
+
+    _thread.start_new_thread(next, (generator(),))
 
 
 def too_deep():
