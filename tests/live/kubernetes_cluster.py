@@ -74,6 +74,7 @@ class Cluster:
         self.start(
             *(ROOT / "scripts/vm", "6.12", "--memory", "4G", "--share", folder),
             *("--console", folder / "console.log", "--qemu", "-nic", "--qemu", network),
+            *("--qemu", "-cpu", "--qemu", "max"),  # TensorFlow needs AVX
             *(ROOT / "scripts/lib/kubernetes-node", folder),
         )
 

@@ -12,6 +12,7 @@ from harness import (
     CACHE,
     FIXTURES,
     JOBS,
+    ROOT,
     Job,
     TensorFlowJob,
     Tracer,
@@ -28,6 +29,7 @@ CAPABILITIES = ["BPF", "PERFMON", "SYS_PTRACE"]
 JOB_USER = 1000
 STEPS = 20
 PROBE = ("--probe", "stepper:train_step")
+TWO_STEPS = (*PROBE, "--step-marker", "train_step", "--steps", 2)
 
 
 @pytest.fixture
@@ -156,13 +158,12 @@ def test_thread_ids_are_those_of_the_tracers_namespace(host, tmp_path):
     nest = ("unshare", "--user", "--map-current-user", "--pid", "--fork")
     _, pids, tids = start_stepper(host, *nest)
     assert len(set(tids)) == len(tids) >= 4
-    options = (*PROBE, "--step-marker", "train_step", "--steps", 2)
 
     def beside(name, neighbour, level):
-        return Sidecar(host, neighbour, tmp_path / name, "-p", pids[level], *options)
+        return Sidecar(host, neighbour, tmp_path / name, "-p", pids[level], *TWO_STEPS)
 
     def plain(name, prefix, level):
-        return Tracer("-p", pids[level], "-o", tmp_path / name, *options, prefix=prefix)
+        return Tracer("-p", pids[level], "-o", tmp_path / name, *TWO_STEPS, prefix=prefix)
 
     container = min(namespace_ids(pid, pid)[-2] for pid in host.pids("job") if pid != pids[0])
     layouts = [
@@ -192,10 +193,46 @@ def test_each_capability_is_needed_and_named(host, logdir, missing):
     assert not profiles(logdir)
 
 
+@pytest.mark.parametrize(
+    ("change", "more"),
+    [
+        (("chmod", "700"), ["DAC_READ_SEARCH"]),
+        (("rm",), ["CHECKPOINT_RESTORE", "DAC_READ_SEARCH"]),
+    ],
+    ids=["private", "deleted"],
+)
+def test_a_program_that_is_out_of_reach_needs_more(host, tmp_path, change, more):
+    copy = "cp /job/stepper /tmp/stepper && exec /tmp/stepper"
+    _, pids, tids = start_stepper(host, "sh", "-c", copy)
+    run(*change, f"/proc/{pids[0]}/root/tmp/stepper")
+    refused = sidecar_command(host, pids[-2], tmp_path / "few", "-p", 1, *PROBE, "-d", "100ms")
+    assert f"CAP_{more[0]}" in run(*refused, status=1).stderr
+    wider = CAPABILITIES + more
+    Sidecar(host, pids[-2], tmp_path / "more", "-p", 1, *TWO_STEPS, capabilities=wider).finish()
+    assert_steps(tmp_path / "more", 1, tids[-1])
+
+
+@pytest.mark.slow
+def test_linux_6_1_needs_sys_admin_and_no_more(tmp_path):
+    make("static")
+    limit = ",".join(f"+{capability.lower()}" for capability in CAPABILITIES)
+    script = f"""
+        cp {FIXTURES}/stepper /run
+        setpriv --reuid {JOB_USER} /run/stepper > job &
+        until [ -s job ]; do sleep 0.1; done
+        trace="{STATIC}/xprof-bpf -p $! {" ".join(map(str, TWO_STEPS))}"
+        ! setpriv --bounding-set=-all,{limit} $trace -o few 2> refusal || exit
+        setpriv --bounding-set=-all,{limit},+sys_admin $trace -o more
+    """
+    run(ROOT / "scripts/vm", "6.1", "--share", tmp_path, "sh", "-c", script, cwd=tmp_path, input="")
+    assert "CAP_SYS_ADMIN" in (tmp_path / "refusal").read_text()
+    assert_steps(tmp_path / "more", *map(int, (tmp_path / "job").read_text().split()[1:3]))
+
+
 def test_perf_links_work_with_sys_admin(host, tmp_path):
     """What a kernel without multi-uprobe links needs."""
     _, pids, tids = start_stepper(host)
-    options = ("-p", 1, *PROBE, "--links", "perf", "--step-marker", "train_step", "--steps", 2)
+    options = ("-p", 1, "--links", "perf", *TWO_STEPS)
     wider = [*CAPABILITIES, "SYS_ADMIN"]
     Sidecar(host, pids[-2], tmp_path / "side", *options, capabilities=wider).finish()
     assert_steps(tmp_path / "side", 1, tids[-1])

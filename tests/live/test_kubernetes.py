@@ -1,12 +1,12 @@
-"""The shipped manifests on a real kubelet. Their job is tests/fixtures/stepper.c named `python`,
-since TensorFlow takes too long under emulation, so each gets one more argument, a --probe."""
+"""The shipped manifests on a real kubelet. TensorFlow takes minutes to start under emulation, so
+in all tests but one the job is tests/fixtures/stepper.c named `python`, with a --probe for it."""
 
 import json
 import re
 import shlex
 
 import pytest
-from harness import ROOT, only_profile, profiles
+from harness import CACHE, JOBS, ROOT, only_profile, profiles
 from kubernetes_cluster import OTHER_TAG, Cluster
 from sandbox import TRAINER_IMAGE, Sandbox, need
 from xspace import Space
@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 
 MANIFESTS = ROOT / "scripts/deploy/kubernetes"
 PROBE = "--probe=python:train_step"
+STEPS = 20
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +23,34 @@ def cluster(bpf, tmp_path_factory):
     need("kubernetes")
     with Sandbox() as host:
         yield Cluster(host, tmp_path_factory.mktemp("cluster"))
+
+
+@pytest.fixture(scope="module")
+def claimed_folder(cluster):
+    folder = cluster.folder / "volume"
+    folder.mkdir()
+    storage = {"accessModes": ["ReadWriteOnce"]}
+    size = {"storage": "1Gi"}
+    where = {"capacity": size, "hostPath": {"path": str(folder)}}
+    cluster.create("PersistentVolume", "profiles", storage | where)
+    cluster.create("PersistentVolumeClaim", "profiles", storage | {"resources": {"requests": size}})
+    return folder
+
+
+@pytest.fixture
+def volume(claimed_folder):
+    """What the claim `profiles` holds."""
+    yield claimed_folder
+    for path in profiles(claimed_folder):
+        path.unlink()
+
+
+def start(cluster, job):
+    """Gives the name of the Job's pod."""
+    cluster.kubectl("delete", "job/training", "--ignore-not-found", "--cascade=foreground")
+    cluster.apply(job)
+    listing = ("get", "pods", "-oname", "-ljob-name=training")
+    return cluster.wait(lambda: cluster.kubectl(*listing).strip(), "the Job's pod")
 
 
 def greeting(cluster, pod):
@@ -37,19 +66,10 @@ def assert_steps(path, pid, tid):
     assert space.host["lost_events"] == 0
 
 
-def test_the_sidecar_writes_on_request_on_sigterm_and_at_the_jobs_end(cluster):
-    volume = cluster.folder / "volume"
-    volume.mkdir()
-    storage = {"accessModes": ["ReadWriteOnce"]}
-    size = {"storage": "1Gi"}
-    where = {"capacity": size, "hostPath": {"path": str(volume)}}
-    cluster.create("PersistentVolume", "profiles", storage | where)
-    cluster.create("PersistentVolumeClaim", "profiles", storage | {"resources": {"requests": size}})
+def test_the_sidecar_writes_on_request_on_sigterm_and_at_the_jobs_end(cluster, volume):
     job = cluster.read(MANIFESTS / "sidecar.yaml")
     job["spec"]["template"]["spec"]["initContainers"][0]["args"].append(PROBE)
-    cluster.apply(job)
-    listing = ("get", "pods", "-oname", "-ljob-name=training")
-    pod = cluster.wait(lambda: cluster.kubectl(*listing).strip(), "the Job's pod")
+    pod = start(cluster, job)
     pid, tid = greeting(cluster, pod)
 
     def state():
@@ -107,3 +127,28 @@ def test_kubectl_debug_profiles_a_pod_that_nobody_prepared(cluster, logdir):
     assert granted == {"add": ["BPF", "PERFMON", "SYS_PTRACE"], "drop": ["ALL"]}
     assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
     cluster.kubectl("delete", "pod/plain", "--wait=false")
+
+
+def test_the_sidecar_as_shipped_records_tensorflow(cluster, volume):
+    """Only the job's container is changed: its Python and TensorFlow come from the node."""
+    job = cluster.read(MANIFESTS / "sidecar.yaml")
+    spec = job["spec"]["template"]["spec"]
+    (trainer,) = spec["containers"]
+    folders = {
+        "usr": "/usr",
+        "lib": "/lib",
+        "lib64": "/lib64",
+        "venv": CACHE / "tf-new",
+        "job": JOBS,
+    }
+    spec["volumes"] += [{"name": to, "hostPath": {"path": str(of)}} for to, of in folders.items()]
+    trainer["volumeMounts"] = [{"name": name, "mountPath": f"/{name}"} for name in folders]
+    trainer["command"] = ["/venv/bin/python", "/job/small_train.py", str(STEPS)]
+    pod = start(cluster, job)
+    phase = ("get", pod, "-ojsonpath={.status.phase}")
+    cluster.wait(lambda: cluster.kubectl(*phase) in ("Succeeded", "Failed"), "the pod to end")
+    assert cluster.kubectl(*phase) == "Succeeded", cluster.logs(pod, "trainer")
+    assert profiles(volume), cluster.logs(pod, "xprof-bpf")
+    space = Space(only_profile(volume))
+    assert len(space.steps()) == STEPS
+    assert space.op_counts()["mul:Mul"] == STEPS

@@ -152,8 +152,29 @@ def test_from_the_jobs_own_batch_script(slurm, public_folder):
         status=None,
     )
     assert done.returncode == 0, (public_folder / "out").read_text()
-    pids = {line.split()[1] for line in (public_folder / "ranks").read_text().splitlines()}
+    pids = set(re.findall(r"ready (\d+)", (public_folder / "ranks").read_text()))
+    assert len(pids) == 4
     assert {re.split("[_.]", path.name)[1] for path in profiles(public_folder)} == pids
+
+
+@pytest.mark.slow
+def test_one_element_of_an_array_through_sudo(slurm, public_folder):
+    plain = shutil.copy(slurm.folder / "bin/xprof-bpf", slurm.folder / "plain")
+    slurm.host.path("/etc/sudoers.d/test").write_text(f"#{NOBODY} ALL=(root) NOPASSWD: {plain}\n")
+    array = slurm.ask(
+        *("sbatch", "--parsable", "--array=0-1", "--output=%a", "--chdir", public_folder),
+        *("--wrap", f"{slurm.folder}/stepper; true"),
+    )
+    outputs = [public_folder / str(index) for index in range(2)]
+    wait_for(lambda: all(path.exists() and path.read_text() for path in outputs), "the array")
+    _, pid, tid = outputs[0].read_text().split()
+    host = slurm.ask("squeue", "-hj", f"{array}_0", "-o", "%N")
+
+    launch = (*slurm.user, f"XPROF_BPF=sudo -n {plain}", slurm.script)
+    options = ("-o", public_folder, *PROBE, "--step-marker", "train_step", "--steps", 3)
+    assert "name one element" in run(*launch, array, *options, status=2).stderr
+    run(*launch, f"{array}_0", *options)
+    assert_one_run(public_folder, {(host, int(pid), int(tid))})
 
 
 @pytest.mark.slow
