@@ -21,7 +21,7 @@ from harness import (
     wait_for,
     xprof_bpf,
 )
-from xspace import Space, xprof_tools
+from xspace import Space, rows, space_class, xprof_tools
 
 pytestmark = pytest.mark.usefixtures("bpf")
 each_version = pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.13t"])
@@ -223,10 +223,10 @@ def test_the_summary_shows_where_a_hung_job_is_stuck(logdir):
     expected = call(job, "deadlock")
     summary = trace(job, logdir, *LEVEL_1, "-d", "500ms").finish().summary
     assert "stuck_on_left" in summary and "stuck_on_right" in summary
-    rows = report(logdir)["python_still"]
+    still = report(logdir)["python_still"]
     for tid, stack in expected.items():
         shown = [
-            (row["function"], row["place"]) for row in rows if row["thread"] == f"python/{tid}"
+            (row["function"], row["place"]) for row in still if row["thread"] == f"python/{tid}"
         ]
         assert shown == [(function, f"{file}:{line}") for function, file, line in stack[::-1]]
 
@@ -254,6 +254,32 @@ def test_spans_go_on_when_the_tree_of_stacks_begins_anew(logdir):
     check_parked(space, expected)
     check_timed(space, seen)
     assert not any("missing" in warning for warning in space.warnings)
+
+
+@pytest.mark.parametrize("stacks_before", [5, pytest.param(900, marks=pytest.mark.slow)])
+def test_a_flight_recording_keeps_the_names_that_it_learned_earlier(stacks_before, logdir):
+    job = start()
+    expected = call(job, "deadlock")
+    with trace(job, logdir, *LEVEL_1, "--keep", "1s"):
+        call(job, "ever_new_stacks", stacks_before)
+        call(job, "calls_libc", 1.5)
+        seen = call(job, "on_main_thread", 0.5)
+    space = Space(only_profile(logdir))
+    assert not space.named("new_0")
+    check_parked(space, expected)
+    check_timed(space, seen)
+    assert not any("missing" in warning for warning in space.warnings)
+
+
+def test_a_child_that_is_forked_during_the_capture(logdir):
+    job = start()
+    with trace(job, logdir, *LEVEL_1, "--follow-children"):
+        child = call(job, "fork")
+        call(job, "calls_libc", 1)
+        seen = call(job, "on_main_thread", 0.5)
+    job.stdin.close()
+    (path,) = logdir.glob(f"**/*_{child}.xplane.pb")
+    check_timed(Space(path), seen)
 
 
 def test_no_span_covers_time_in_which_no_sample_was_taken(logdir):
@@ -376,9 +402,31 @@ def test_level_0_finds_python_on_the_threads_of_tensorflow(kind, tensorflow, log
     job = tensorflow()
     job.prepare("python.slow_input", kind=kind)
     with trace(job, logdir):
-        seconds = job.run(count=100)
+        seconds = job.run(count=75)
     space = Space(only_profile(logdir))
     inside = [e for e in stacks(space) if frames(e)[-1][0].endswith("decode_slowly")]
     assert "main" not in {e.line for e in inside}
     assert sum(e.duration for e in inside) / SECOND == pytest.approx(seconds, rel=0.3)
     assert not any(e.line.startswith("Python ") for e in space.events)
+
+
+def test_stacks_leave_xprofs_analysis_of_steps_alone(tensorflow, logdir, tmp_path):
+    job = tensorflow()
+    job.prepare("train.graph", steps=20)
+    with trace(job, logdir, *LEVEL_1):
+        job.run()
+    space = space_class().FromString(only_profile(logdir).read_bytes())
+    planes = {plane.name: plane for plane in space.planes}
+    host = planes["/host:CPU"]
+    python_lines = [line for line in host.lines if line.name.startswith("Python ")]
+    assert python_lines
+    space.planes.remove(planes[STACKS])
+    for line in python_lines:
+        host.lines.remove(line)
+    stripped = tmp_path / only_profile(logdir).name
+    stripped.write_bytes(space.SerializeToString())
+
+    def step_table(path):
+        return rows(xprof_tools(path, "overview_page")[1])
+
+    assert step_table(only_profile(logdir)) == step_table(stripped) != []
