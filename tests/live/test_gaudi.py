@@ -83,6 +83,26 @@ def test_device_memory_reaches_xprof(logdir):
     assert int(allocator["profileSummary"]["memoryCapacity"]) == 96 << 30
 
 
+def test_a_whole_lifetime_with_a_reused_stream(logdir):
+    job = GaudiJob(["load"])
+    tracer = trace(job, logdir, "--phase", "device-acq", "--host-tracer-level", 3)
+    job.run("lifetime")
+    tracer.finish()
+    space = Space(only_profile(logdir))
+    assert [(e.name, e.stats.get("bytes")) for e in host_calls(space, "synHost")] == [
+        ("synHostMalloc", 4096),
+        ("synHostMap", 512),
+        ("synHostUnmap", None),
+        ("synHostFree", None),
+    ]
+    counts = space.counts()
+    assert counts["synRecipeSerialize"] == counts["synEventDestroy"] == counts["synDestroy"] == 1
+    assert not counts["synInitialize"], "it precedes the acquire"
+    old, new = device_work(space)
+    assert old.line != new.line
+    assert (old.stats["timing"], new.stats["timing"]) == ("none", "bound")
+
+
 def test_a_recipe_that_does_not_validate_shows_its_handle(logdir):
     job = GaudiJob()
     handles = job.run("odd_recipes")
@@ -126,7 +146,11 @@ def test_only_a_time_between_two_events_of_one_stream_is_device_time(logdir):
     assert timings == [("embed", "bound"), ("endless", "none")]
     answers = [e.stats for e in space.named("synEventElapsedTime")]
     keys = {"timestamp_ns", "elapsed_ns", "status"}
-    assert [keys & set(stats) for stats in answers] == [{"timestamp_ns"}, {"elapsed_ns"}, {"status"}]
+    assert [keys & set(stats) for stats in answers] == [
+        {"timestamp_ns"},
+        {"elapsed_ns"},
+        {"status"},
+    ]
 
 
 def test_launches_that_are_timed_together_get_no_shares(logdir):

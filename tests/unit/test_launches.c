@@ -108,10 +108,10 @@ static void steps_open_with_the_recipe_after_the_pause(void **state)
     } cases[] = {
         {"aaaa", 'a', 3},
         {"abcdef", 0, 0},
-        {"bc abc abc abc ab", 'a', 3},                         /* attached within a step */
-        {"exyxyxyu exyxyxyu exyxyxyu exyxyxyu", 'e', 3},       /* layers */
-        {"am a a am a a am a a", 'a', 8},                      /* logging */
-        {"iiijjj ab ab ab ab ab ab vwvwvw ab ab ab", 'a', 8},  /* initialisation, validation */
+        {"bc abc abc abc ab", 'a', 3},                        /* attached within a step */
+        {"exyxyxyu exyxyxyu exyxyxyu exyxyxyu", 'e', 3},      /* layers */
+        {"am a a am a a am a a", 'a', 8},                     /* logging */
+        {"iiijjj ab ab ab ab ab ab vwvwvw ab ab ab", 'a', 8}, /* initialisation, validation */
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         size_t steps;

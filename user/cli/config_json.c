@@ -49,7 +49,7 @@ struct error *config_parse_json(const char *path, const char *bytes, size_t size
     while (blanks < text.length && text.data[blanks] && strchr(" \t\r\n", text.data[blanks]))
         blanks++;
 
-    json_error_t failure;
+    json_error_t failure = {0};
     AUTO_JSON *parsed = blanks == text.length
                             ? json_object()
                             : json_loadb(text.data, text.length, JSON_DECODE_ANY, &failure);

@@ -155,13 +155,14 @@ static error_t parse(int key, char *argument, struct argp_state *state)
     struct config_flags *flags = state->input;
     if (argument && *argument == '=' && key > 0 && key < PHASE && strchr("osgbei", key))
         argument++;
-    for (size_t i = 0; i < COUNT(setters); i++)
+    for (size_t i = 0; argument && i < COUNT(setters); i++)
         if (setters[i].option == key)
             return option_result(add_flag(flags, &setters[i], argument));
-    switch (key) {
-    case 'e':
+    if (argument && key == 'e') {
         flags->fresh = strcasecmp(argument, "off") == 0;
         return option_result(check_switch("-e", argument));
+    }
+    switch (key) {
     case VENDOR_FILE:
         flags->vendor_file = argument;
         return 0;

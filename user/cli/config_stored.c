@@ -33,7 +33,8 @@ static struct error *check_form(const char *path, const json_t *root)
     if (config_is_vendors(NULL, root, NULL))
         return error_remedy(error_usage("%s is hl-prof-config's file, not xprof-bpf's", path),
                             "read it with --config, and store settings in another");
-    if (version && json_number_value(version) != FILE_VERSION)
+    AUTO_FREE char *number = config_json_text(version);
+    if (version && (!number || strtod(number, NULL) != FILE_VERSION))
         return error_remedy(
             error_usage("%s is not of version %d, which this release reads", path, FILE_VERSION),
             "use the release that wrote it, or start from the defaults with -e off");

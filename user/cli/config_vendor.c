@@ -244,8 +244,8 @@ struct error *config_take_vendors(struct config *config, const char *path, json_
     json_t *plugins = json_object_get(root, "Plugins");
     if (json_is_object(json_object_get(root, "settings")))
         return config_take_stored(config, path, root, warnings);
-    if (json_object_size(root) && !config_is_vendors(NULL, root, NULL))
-        ignore(&import, "everything", "it has neither GeneralSettings nor Plugins");
+    if (!config_is_vendors(NULL, root, NULL))
+        ignore(&import, "the file", "it has neither GeneralSettings nor Plugins");
     if (plugins && !json_is_array(plugins) && !json_is_null(plugins))
         return error_remedy(error_usage("%s: Plugins is not a list", path), "put it in [ ]");
     TRY(take_group(&import, "GeneralSettings",

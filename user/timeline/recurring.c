@@ -15,6 +15,7 @@ static void tally(const struct marks *marks, enum mark_kind kind, program_vec *p
 {
     uint64_t place = 0;
     uint64_t previous_end = 0;
+    vec_reserve(programs, 1);
     vec_each(mark, &marks->all) {
         if (mark->kind != kind)
             continue;

@@ -159,6 +159,26 @@ class Gaudi:
             self.call("synDeviceMalloc", self.device, size, 0, 0, byref(address))
         self.call("synDeviceFree", self.device, address, 0)
 
+    def lifetime(self):
+        """A stream is made where another was, and the job ends without a release."""
+        self.call("synInitialize")
+        self.acquire()
+        buffer = c_uint64()
+        self.call("synHostMalloc", self.device, 4096, 0, byref(buffer))
+        self.call("synHostMap", self.device, 512, buffer)
+        self.call("synHostUnmap", self.device, buffer)
+        self.call("synHostFree", self.device, buffer, 0)
+        self.call("synRecipeSerialize", self.recipes["loss"], b"loss.recipe")
+        self.launch("embed")
+        self.call("synStreamDestroy", self.streams[0])
+        assert self.make("synStreamCreateGeneric", self.device, 0) == self.streams[0]
+        self.launch("layer")
+        self.record(0)
+        while self.library.synEventQuery(c_uint64(self.events[0])):
+            time.sleep(0.001)
+        self.call("synEventDestroy", self.events[0])
+        self.call("synDestroy")
+
     def odd_recipes(self):
         """For `launch_odd`: those that a late attach must not name, and one that it must."""
         self.odd = [

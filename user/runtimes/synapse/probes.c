@@ -89,7 +89,6 @@ static const struct probe host_probes[] = {
     {"synHostUnmap", NULL, SYN_OTHER, 2, SYN, .reads = {STATUS}},
     {"synRecipeSerialize", NULL, SYN_OTHER, 2, SYN, .reads = {STATUS}},
     {"synEventCreate", NULL, SYN_OTHER, 2, SYN, .reads = {STATUS}},
-    {"hcclCommInitRank", NULL, SYN_OTHER, 1, .reads = {STATUS}},
     /* Jobs poll with these. */
     {"synStreamQuery", NULL, SYN_STREAM_QUERY, 3, SYN, .reads = {STATUS, STREAM(0)}},
     {"synEventQuery", NULL, SYN_EVENT_QUERY, 3, SYN, .reads = {STATUS, HANDLE(0)}},
