@@ -1,0 +1,44 @@
+/* A copy of TensorFlow Lite, LiteRT or Lite Micro in one of the target's files. */
+#pragma once
+
+#include "runtimes/tflite/subgraph.h"
+#include "runtimes/watch.h"
+
+/* Finds the name of an operator's type as XNNPACK itself does. */
+struct xnnpack_types {
+    int32_t type_at;         /* in an operator; 0 if the types cannot be named */
+    uint64_t table, strings; /* `strings` is 0 if the table's entries count from the table */
+};
+
+struct engine {
+    struct module *module;
+    bool micro, lite; /* one of them */
+    bool bundled;     /* TensorFlow loads it into every job, whether that uses it or not */
+    bool in_use;      /* it may have an interpreter already */
+    struct extent mapped;
+
+    /* A size of 0 means that the file has no such symbol. */
+    struct symbol invoke, allocate, run_delegated, type_name, operator_name;
+
+    uint16_t invoke_source; /* NO_SOURCE if inferences must be made up from their layers */
+    bool delegated_probed;
+    struct xnnpack_types types;
+};
+
+typedef VEC(struct engine) engine_vec;
+
+/* Appends the engines that the module holds. Cheap for one that is unlikely to hold any, unless it
+ * is `named` by the user. */
+void engines_find(struct module *module, bool named, engine_vec *engines);
+
+/* Append the interpreters of these engines, in all of the target's private memory or just after
+ * one address. */
+void scan_process(const struct process *process, const engine_vec *engines, subgraph_vec *found);
+void scan_object(const struct process *process, const engine_vec *engines, uint64_t address,
+                 subgraph_vec *found);
+/* Whether the process has that page of code mapped in, as it does once it has run code nearby. */
+bool scan_code_is_resident(const struct process *process, uint64_t address);
+
+void xnnpack_learn_types(struct decoder *decoder, struct engine *engine);
+/* Such as "Convolution (NHWC, F32)", or NULL. */
+char *xnnpack_type_name(const struct engine *engine, uint32_t type);

@@ -1,0 +1,151 @@
+/* Finds interpreters in the target's memory, without symbols.
+ *
+ * Both kinds hold a pointer to just before itself: a Subgraph's context points back at the
+ * Subgraph, and Lite Micro's graph at the context that precedes it in the interpreter. Few words
+ * do, and fewer still stand next to pointers into the engine's file, so only real interpreters get
+ * as far as a reader. */
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "runtimes/tflite/engine.h"
+
+#define PAGE ((uint64_t)4096)
+#define CHUNK_PAGES 64
+#define MAX_DISTANCE 1024
+#define MARGIN 3 /* the words after a candidate that are looked at; one before it is too */
+#define CONTEXT_SELF_AT 24
+/* A job's tensors may fill the host, and an interpreter that is missed is read once it runs. */
+#define MAX_SCANNED ((uint64_t)1 << 30)
+#define PAGE_PRESENT (1ULL << 63)
+#define PAGEMAP_COST 16 /* of looking up one page, in bytes scanned */
+
+struct scan {
+    const struct process *process;
+    const engine_vec *engines;
+    subgraph_vec *found;
+    uint64_t *buffer;
+    uint64_t scanned;
+    int pagemap; /* -1 if it cannot be read */
+};
+
+static bool holds(struct extent extent, uint64_t address)
+{
+    return address - extent.address < extent.size;
+}
+
+static void examine(const struct scan *scan, const uint64_t *word, uint64_t address)
+{
+    vec_each(engine, scan->engines) {
+        const struct mapping *mapping = &engine->module->code;
+        struct extent code = {mapping->start, mapping->end - mapping->start};
+        size_t first = scan->found->count;
+        if (!engine->module->mapped)
+            continue;
+        /* Three of the context's functions follow; a graph begins with its virtual table. */
+        if (engine->lite && holds(code, word[1]) && holds(code, word[2]) && holds(code, word[3]))
+            lite_read(scan->process, word[0], address - CONTEXT_SELF_AT, scan->found);
+        else if (engine->micro && holds(engine->mapped, word[-1]) && word[1] && word[2] && word[3])
+            micro_read(scan->process, address - sizeof(*word), scan->found);
+        for (size_t i = first; i < scan->found->count; i++)
+            scan->found->items[i].engine = (size_t)(engine - scan->engines->items);
+    }
+}
+
+/* Reads up to a chunk, and the words around it where they can be read. */
+static void scan_range(struct scan *scan, uint64_t start, uint64_t size)
+{
+    uint64_t *words = scan->buffer + 1;
+    size_t count = size / sizeof(*words);
+    scan->scanned += size;
+    if (!process_read(scan->process, start, words, size))
+        return;
+    words[-1] = PEEK(scan->process, start - sizeof(*words), uint64_t);
+    if (!process_read(scan->process, start + size, words + count, MARGIN * sizeof(*words)))
+        memset(words + count, 0, MARGIN * sizeof(*words));
+    for (size_t i = 0; i < count; i++) {
+        uint64_t address = start + i * sizeof(*words);
+        if (address - words[i] - 2 * sizeof(*words) < MAX_DISTANCE)
+            examine(scan, words + i, address);
+    }
+}
+
+/* Reading a page that the job never touched would map it, and one that is swapped out would be
+ * brought in. */
+static void scan_mapping(struct scan *scan, const struct mapping *mapping)
+{
+    for (uint64_t at = mapping->start; at < mapping->end && scan->scanned < MAX_SCANNED;
+         at += CHUNK_PAGES * PAGE) {
+        uint64_t pages[CHUNK_PAGES];
+        size_t count = MIN(CHUNK_PAGES, (mapping->end - at) / PAGE);
+        if (!file_read_at(scan->pagemap, pages, count * sizeof(*pages), at / PAGE * sizeof(*pages)))
+            memset(pages, 0xff, sizeof(pages));
+        scan->scanned += count * PAGEMAP_COST;
+        for (size_t first = 0, end; first < count; first = end + 1) {
+            for (end = first; end < count && pages[end] & PAGE_PRESENT;)
+                end++;
+            if (end > first)
+                scan_range(scan, at + first * PAGE, (end - first) * PAGE);
+        }
+    }
+}
+
+static int open_pagemap(const struct process *process)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/pagemap", process->pid);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* Not a device's memory or a shared file: the heap, stacks, and the variables of files of code. */
+static bool may_hold_interpreter(const struct process *process, const struct mapping *mapping)
+{
+    if (!mapping->readable || !mapping->writable)
+        return false;
+    vec_each(module, &process->modules)
+        if (mapping->inode == (*module)->code.inode && mapping->device == (*module)->code.device)
+            return true;
+    return !mapping->inode;
+}
+
+/* The largest are the likeliest to hold nothing but tensors. */
+static int by_promise(const void *left, const void *right)
+{
+    const struct mapping *a = left;
+    const struct mapping *b = right;
+    int heap = ORDER(strcmp(a->path, "[heap]") != 0, strcmp(b->path, "[heap]") != 0);
+    return heap ? heap : ORDER(a->end - a->start, b->end - b->start);
+}
+
+void scan_process(const struct process *process, const engine_vec *engines, subgraph_vec *found)
+{
+    CLEANUP(mappings_free) struct mappings mappings = {0};
+    AUTO(error) *gone = mappings_read(process, &mappings);
+    if (gone)
+        return;
+    AUTO_FREE uint64_t *buffer = xcalloc(CHUNK_PAGES * PAGE / 8 + 1 + MARGIN, sizeof(uint64_t));
+    AUTO_CLOSE int pagemap = open_pagemap(process);
+    struct scan scan = {process, engines, found, buffer, .pagemap = pagemap};
+    vec_sort(&mappings.all, by_promise);
+    vec_each(mapping, &mappings.all)
+        if (may_hold_interpreter(process, mapping))
+            scan_mapping(&scan, mapping);
+}
+
+void scan_object(const struct process *process, const engine_vec *engines, uint64_t address,
+                 subgraph_vec *found)
+{
+    uint64_t buffer[MAX_DISTANCE / 8 + 1 + MARGIN];
+    struct scan scan = {process, engines, found, buffer};
+    address -= address % sizeof(uint64_t);
+    uint64_t in_page = MIN(MAX_DISTANCE, PAGE - address % PAGE);
+    scan_range(&scan, address, in_page);
+    if (in_page < MAX_DISTANCE)
+        scan_range(&scan, address + in_page, MAX_DISTANCE - in_page);
+}
+
+bool scan_code_is_resident(const struct process *process, uint64_t address)
+{
+    AUTO_CLOSE int pagemap = open_pagemap(process);
+    uint64_t page;
+    return file_read_at(pagemap, &page, sizeof(page), address / PAGE * sizeof(page)) &&
+           page & PAGE_PRESENT;
+}

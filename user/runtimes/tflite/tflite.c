@@ -1,0 +1,307 @@
+/* TensorFlow Lite, LiteRT and Lite Micro: each inference, and each layer in it.
+ *
+ * The loop over the layers calls each kernel through a pointer, and nothing around that call is a
+ * function of its own. So the kernels themselves are probed, once they have been found in a live
+ * interpreter: by a scan at the attach, and later wherever a call points at one that is new. */
+#include <argp.h>
+
+#include "base/log.h"
+#include "runtimes/tflite/kernels.h"
+
+#define INFERENCE_LEVEL 1
+#define LAYER_LEVEL 2
+#define MAX_ATTEMPTS 5
+#define MAX_READS_PER_TICK 64
+/* Until the first interpreter is known, every moment of delay loses layers. */
+#define EAGER_PERIOD (2 * MILLISECOND)
+/* Without symbols, only another scan finds a new interpreter. */
+#define RESCAN_PERIOD (100 * MILLISECOND)
+#define RESCAN_DIVISOR 20
+
+struct options {
+    const char *library;
+};
+
+struct state {
+    engine_vec engines;
+    struct kernels kernels;
+    bool found;          /* any interpreter */
+    struct map known;    /* the objects of the subgraphs that were read */
+    struct map pending;  /* from an address to look at, to the time since which it is new */
+    struct map failures; /* by that address */
+    struct map starts;   /* of the subgraphs that are running without a probe, by object */
+    uint16_t made_up;    /* the source of their calls */
+    uint64_t next_scan;
+};
+
+static bool wants_layers(const struct watch *watch)
+{
+    return watch->settings->host_level >= LAYER_LEVEL;
+}
+
+static uint16_t probe_function(struct watch *watch, const struct engine *engine,
+                               struct symbol function, const struct probe *probe)
+{
+    uint16_t source = NO_SOURCE;
+    AUTO(error) *refused = watch_function(watch, engine->module, function, probe, &source);
+    if (refused)
+        watch_warn(watch, "%s in %s is not recorded: %s", probe->name, engine->module->name,
+                   refused->message);
+    return source;
+}
+
+static void probe_engine(struct watch *watch, struct engine *engine)
+{
+    struct probe invoke = {.name = "InvokeSubgraph",
+                           .kind = TFLITE_INVOKE,
+                           .reads = {[INVOKE_OBJECT] = READ_ARGUMENT(0)}};
+    static const struct probe allocate = {.name = "AllocateTensors",
+                                          .kind = TFLITE_ALLOCATE,
+                                          .reads = {[INVOKE_OBJECT] = READ_ARGUMENT(0)}};
+    if (engine->micro)
+        invoke.reads[INVOKE_SUBGRAPH] = (struct xb_read)READ_ARGUMENT(1);
+    if (engine->invoke.size)
+        engine->invoke_source = probe_function(watch, engine, engine->invoke, &invoke);
+    if (engine->allocate.size && wants_layers(watch))
+        probe_function(watch, engine, engine->allocate, &allocate);
+}
+
+static void spool_level(struct watch *watch)
+{
+    struct record_buffer fact;
+    record_start(&fact, SPOOL_FACT, watch_source(watch, TFLITE_LEVEL_FACT, "the level"), 0);
+    if (!watch_is_dry(watch))
+        recorder_take(watch->recorder, &fact.record);
+}
+
+static bool is_named(const struct watch *watch, const struct module *module)
+{
+    const char *library = ((const struct options *)watch->options)->library;
+    return library && (strcmp(module->path, library) == 0 || strcmp(module->name, library) == 0);
+}
+
+static void inspect(struct watch *watch, struct module *module)
+{
+    struct state *state = watch->state;
+    size_t first = state->engines.count;
+    if (watch->settings->host_level < INFERENCE_LEVEL)
+        return;
+    engines_find(module, is_named(watch, module), &state->engines);
+    if (!first && state->engines.count && wants_layers(watch))
+        spool_level(watch);
+    for (struct engine *engine = state->engines.items + first;
+         first < state->engines.count && engine <= vec_last(&state->engines); engine++) {
+        bool active = watch->active;
+        /* Before our own probe maps the page in. */
+        engine->in_use =
+            !engine->bundled ||
+            scan_code_is_resident(watch->process, module_bias(module) + engine->invoke.address);
+        probe_engine(watch, engine);
+        watch->active = active || !engine->bundled;
+    }
+}
+
+static void adopt(struct watch *watch, const subgraph_vec *found, uint64_t since)
+{
+    struct state *state = watch->state;
+    vec_each(subgraph, found) {
+        kernels_adopt(watch, &state->kernels, &state->engines, subgraph, since);
+        *map_at(&state->known, subgraph->object) = true;
+        state->found = watch->active = true;
+    }
+}
+
+static void scan(struct watch *watch)
+{
+    struct state *state = watch->state;
+    CLEANUP(subgraphs_free) subgraph_vec found = {0};
+    uint64_t start = clock_now();
+    scan_process(watch->process, &state->engines, &found);
+    adopt(watch, &found, 0);
+    uint64_t took = clock_now() - start;
+    state->next_scan = start + MAX(RESCAN_PERIOD, took * RESCAN_DIVISOR);
+    if (watch->settings->verbose)
+        say("a scan for TensorFlow Lite's interpreters found %zu subgraph%s in %s", found.count,
+            plural(found.count), format_duration((double)took).text);
+}
+
+static void begin(struct watch *watch)
+{
+    struct state *state = watch->state;
+    bool in_use = false;
+    vec_each(engine, &state->engines)
+        in_use |= engine->in_use;
+    if (in_use && wants_layers(watch))
+        scan(watch);
+}
+
+static void look_at(struct state *state, uint64_t address, uint64_t since)
+{
+    const uint64_t *failures = map_find(&state->failures, address);
+    if (failures && *failures >= MAX_ATTEMPTS)
+        return;
+    uint64_t *earliest = map_at(&state->pending, address);
+    *earliest = *earliest ? MIN(*earliest, since) : since;
+}
+
+/* A subgraph whose function has no symbol runs from its first layer to its last. */
+static void make_up_inference(struct watch *watch, const struct live_node *node,
+                              const struct xb_record *layer)
+{
+    struct state *state = watch->state;
+    uint64_t *start = map_at(&state->starts, node->object + node->subgraph_index);
+    if (node->first)
+        *start = layer->start - 1; /* so that it sorts before a layer that is its only one */
+    if (!node->last || !*start)
+        return;
+    if (!state->made_up)
+        state->made_up = watch_source(watch, TFLITE_INVOKE, "InvokeSubgraph");
+    struct record_buffer buffer;
+    struct xb_record *record = record_start(&buffer, XB_RECORD_CALL, state->made_up, INVOKE_VALUES);
+    record_set(&buffer, INVOKE_OBJECT, node->object);
+    record_set(&buffer, INVOKE_SUBGRAPH, node->subgraph_index);
+    record->tid = layer->tid;
+    record->flags = layer->flags;
+    record->start = MIN(*start, layer->end);
+    record->end = layer->end;
+    *start = 0;
+    recorder_take(watch->recorder, record);
+}
+
+static void observe(struct watch *watch, const struct call *call)
+{
+    struct state *state = watch->state;
+    const struct xb_record *record = call->record;
+    uint64_t object = record_value(record, INVOKE_OBJECT);
+    const struct live_node *node;
+    watch->active = true;
+    switch (KIND_OF(call)) {
+    case TFLITE_INVOKE:
+        if (wants_layers(watch) && !map_find(&state->known, object))
+            look_at(state, object, record->start);
+        break;
+    case TFLITE_ALLOCATE:
+        map_remove(&state->failures, object);
+        look_at(state, object, record->start);
+        break;
+    case TFLITE_LAYER:
+        node = kernels_node_of(&state->kernels, call);
+        if (!node)
+            look_at(state, record_value(record, LAYER_CONTEXT), record->start);
+        else if (node->probe == call->kind && (node->first || node->last))
+            make_up_inference(watch, node, record);
+        break;
+    case TFLITE_DELEGATED:
+        kernels_name_type(watch, &state->kernels, &state->engines, call);
+        break;
+    default:
+        break;
+    }
+}
+
+static void read_pending(struct watch *watch)
+{
+    struct state *state = watch->state;
+    size_t read = 0;
+    map_each(entry, &state->pending) {
+        if (read++ == MAX_READS_PER_TICK)
+            break; /* the others are called again, or do not matter */
+        CLEANUP(subgraphs_free) subgraph_vec found = {0};
+        scan_object(watch->process, &state->engines, entry->key, &found);
+        adopt(watch, &found, entry->value - 1);
+        if (found.count)
+            map_remove(&state->failures, entry->key);
+        else if (++*map_at(&state->failures, entry->key) == MAX_ATTEMPTS && !state->found)
+            watch_warn(watch, "the layers of a TensorFlow Lite interpreter are not recorded: it "
+                              "did not live long enough to be read, or its layout is unknown");
+    }
+    map_free(&state->pending);
+}
+
+static uint64_t tick(struct watch *watch, uint64_t now)
+{
+    struct state *state = watch->state;
+    read_pending(watch);
+    bool awaited = false;
+    bool stripped = false;
+    vec_each(engine, &state->engines) {
+        awaited |= !engine->bundled && engine->invoke_source;
+        stripped |= !engine->invoke_source && engine->module->mapped;
+    }
+    if (state->found || !wants_layers(watch))
+        return FOREVER;
+    if (stripped && now >= state->next_scan)
+        scan(watch);
+    return awaited ? now + EAGER_PERIOD : FOREVER;
+}
+
+static void end(struct watch *watch)
+{
+    struct state *state = watch->state;
+    const char *library = ((const struct options *)watch->options)->library;
+    bool loaded = !library;
+    read_pending(watch);
+    vec_each(engine, &state->engines) {
+        loaded |= is_named(watch, engine->module);
+        if (!engine->invoke_source && !state->found && !watch->recorder->calls)
+            watch_warn(watch,
+                       wants_layers(watch)
+                           ? "%s has no symbols for its interpreter, and none was found in memory"
+                           : "%s has no symbols for its interpreter, so its inferences are seen "
+                             "only from --host-tracer-level 2",
+                       engine->module->name);
+    }
+    if (!loaded)
+        watch_warn(watch,
+                   "--tflite-in: process %d never loaded %s (`xprof-bpf check -v -p PID` lists a "
+                   "job's libraries)",
+                   watch->process->pid, library);
+}
+
+static void free_watch(struct watch *watch)
+{
+    struct state *state = watch->state;
+    vec_free(&state->engines);
+    kernels_free(&state->kernels);
+    map_free(&state->known);
+    map_free(&state->pending);
+    map_free(&state->failures);
+    map_free(&state->starts);
+}
+
+enum {
+    TFLITE_IN = 256
+};
+
+static const struct argp_option option_list[] = {
+    {"tflite-in", TFLITE_IN, "FILE", 0,
+     "Also look for TensorFlow Lite or Lite Micro in this library or program"},
+    {0},
+};
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    if (key != TFLITE_IN)
+        return ARGP_ERR_UNKNOWN;
+    ((struct options *)state->input)->library = argument;
+    return 0;
+}
+
+static const struct argp argp = {option_list, parse};
+
+static const struct runtime tflite = {
+    .meaning = {"tflite", sizeof(struct tflite_events), tflite_describe, tflite_mark,
+                .interpret = tflite_interpret, .finish = tflite_finish,
+                .free_state = tflite_free_state},
+    .title = "TensorFlow Lite",
+    .options = &argp,
+    .options_size = sizeof(struct options),
+    .watch_size = sizeof(struct state),
+    .begin = begin,
+    .inspect = inspect,
+    .observe = observe,
+    .tick = tick,
+    .end = end,
+    .free_watch = free_watch,
+};
+REGISTER(runtime, tflite);
