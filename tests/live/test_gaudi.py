@@ -209,7 +209,8 @@ def test_xprof_shows_the_trace_kernels_and_steps(logdir):
 def test_steps_can_be_counted_and_named(tmp_path):
     job = GaudiJob()
     tracer = trace(job, tmp_path / "counted", "--steps", 4)
-    job.run("train", steps=8)
+    while tracer.poll() is None:
+        job.run("train", steps=3)
     tracer.finish()
     assert numbers(Space(only_profile(tmp_path / "counted"))) == list(range(1, 27))
     space, _ = capture(job, tmp_path / "named", "train", "--step-marker", "^metrics$", steps=7)

@@ -95,6 +95,7 @@ static char opener_of(const char *launches, size_t *count)
                                   MARK_LAUNCH});
     steps_find(&marks, &steps);
     *count = steps.all.count;
+    assert_int_equal(steps.doubtful, *count > 0); /* so short a stretch must not end a capture */
     return *count ? launches[steps.all.items[0].start / 10] : 0;
 }
 

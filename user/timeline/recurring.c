@@ -1,6 +1,8 @@
 #include "timeline/recurring.h"
 
 #define MIN_LAUNCHES 3
+/* In a shorter stretch, what recurs may be the layers of one step. */
+#define CONVINCING (2 * SECOND)
 
 struct program {
     uint32_t name;
@@ -84,6 +86,9 @@ void steps_from_recurring(const struct marks *marks, enum mark_kind kind, struct
         start = mark->when.start;
     }
     steps->settled = steps->all.count;
+    steps->doubtful = !steps->all.count || start - steps->all.items[0].start < CONVINCING;
+    vec_each(program, &programs)
+        steps->doubtful |= program->launches && program->launches < MIN_LAUNCHES;
     steps->rule = xformat("each launch of %s (it recurs; --step-marker names another)",
                           names_text(&marks->names, opener).data);
 }
