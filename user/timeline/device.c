@@ -52,6 +52,13 @@ static uint64_t correlate(struct timeline *timeline, struct event *call, bool *f
     return id.natural;
 }
 
+uint64_t device_launch(struct timeline *timeline, struct event *call)
+{
+    bool first;
+    bool shown = call->when.start >= timeline->window.start;
+    return shown ? correlate(timeline, call, &first) : 0;
+}
+
 work_ticket device_submit(struct devices *devices, struct timeline *timeline, uint32_t number,
                           const struct device_work *work, struct event *call)
 {
@@ -76,7 +83,9 @@ work_ticket device_submit(struct devices *devices, struct timeline *timeline, ui
     if (!held.work.op)
         held.work.op =
             timeline_op_at(timeline, (uint32_t)timeline->lines.items[call->line].id, now);
-    if (held.shown)
+    held.correlation = work->launch;
+    held.has_arrow = work->launch;
+    if (held.shown && !work->launch)
         held.correlation = correlate(timeline, call, &held.has_arrow);
     vec_push(&queue->held, held);
     return device_latest(devices, number);

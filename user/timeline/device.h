@@ -37,6 +37,7 @@ struct device_work {
     uint32_t grid[3], block[3]; /* zeroes if unknown */
     uint64_t bytes;             /* 0 if unknown */
     enum copy_direction direction;
+    uint64_t launch; /* from device_launch, if an earlier call launched it; otherwise 0 */
 };
 
 /* Names a submitted piece of work. Later work on a queue has a higher ticket. */
@@ -58,6 +59,9 @@ uint32_t device_add_queue(struct devices *devices, uint32_t device, const char *
  * it `correlation_id` and the tail of the arrow. Work of calls outside the window is not shown. */
 work_ticket device_submit(struct devices *devices, struct timeline *timeline, uint32_t queue,
                           const struct device_work *work, struct event *call);
+
+/* For a call that only records work, which another will submit: makes it the arrow's tail. */
+uint64_t device_launch(struct timeline *timeline, struct event *call);
 
 /* The ticket of the queue's latest work, or NO_TICKET. */
 work_ticket device_latest(const struct devices *devices, uint32_t queue);

@@ -1,0 +1,235 @@
+/* Level Zero is probed in its loader, whose exports every client and every driver shares. */
+#include <argp.h>
+#include <math.h>
+
+#include "runtimes/launches.h"
+#include "runtimes/level_zero/events.h"
+#include "runtimes/level_zero/learn.h"
+
+/* Drivers and layers export the API's names too, and clients embed a copy of the loader that calls
+ * the shared one. Only that has the first of these. */
+#define LOADER_MARK "zeLoaderInit"
+#define DRIVER_MARK "zeGetKernelProcAddrTable"
+
+#define HURRIED_PERIOD (2 * MILLISECOND)
+#define MAX_SUBMITTED (1 << 20)
+
+/* clang-format off */
+#define ARRAY(n, bytes, count, offset) \
+    {.origin = XB_FROM_ARGUMENT, .index = (n), .form = XB_ARRAY, .size = (bytes), .count_from = (count), .offsets = {offset}}
+#define CALL(symbol, kind, level, ...) \
+    {symbol, NULL, kind, level, PROBE_PLAIN_C, .reads = {[ZE_RESULT] = READ_RESULT, __VA_ARGS__}}
+#define ON_HANDLE(symbol, kind, level, ...) CALL(symbol, kind, level, [ZE_HANDLE] = READ_ARGUMENT(0), __VA_ARGS__)
+#define INSTANT(symbol, kind, ...) \
+    {symbol, NULL, kind, 1, PROBE_PLAIN_C | PROBE_INSTANT, .reads = {[ZE_HANDLE] = READ_ARGUMENT(0), __VA_ARGS__}}
+#define CREATE(symbol, kind, level, output, ...) \
+    CALL(symbol, kind, level, [ZE_OUTPUT] = READ_ARGUMENT(output), [ZE_HANDLE] = READ_OUTPUT(ZE_OUTPUT, 0, 8), __VA_ARGS__)
+#define AWAITS(n) [ZE_WAIT_COUNT] = READ_ARGUMENT(n), [ZE_WAIT_EVENTS] = ARRAY((n) + 1, 8, ZE_WAIT_COUNT, 0)
+/* The event to signal is followed by the number of events to wait for, and then by those. */
+#define SIGNALS(n) [ZE_EVENT] = READ_ARGUMENT(n), AWAITS((n) + 1)
+#define APPEND(what, kind, event, ...) ON_HANDLE("zeCommandListAppend" what, kind, 1, SIGNALS(event), __VA_ARGS__)
+#define KERNEL [ZE_KERNEL] = READ_ARGUMENT(1)
+#define GRID [ZE_GRID] = ARRAY(2, 12, XB_ONCE, 0)
+#define COPY(from, bytes) [ZE_TO] = READ_ARGUMENT(1), [ZE_FROM] = READ_ARGUMENT(from), [ZE_BYTES] = READ_ARGUMENT(bytes)
+#define LISTS [ZE_COUNT] = READ_ARGUMENT(1), [ZE_LISTS] = ARRAY(2, 8, ZE_COUNT, 0)
+#define QUEUE_DESCRIPTOR [ZE_DEVICE] = READ_ARGUMENT(1), [ZE_FLAGS] = READ_FIELD(2, 24, 4), [ZE_MODE] = READ_FIELD(2, 28, 4)
+
+/* Calls that are shown, and those that name their kernels. */
+static const struct probe calls[] = {
+    APPEND("LaunchKernel", ZE_LAUNCH, 3, KERNEL, GRID),
+    APPEND("LaunchCooperativeKernel", ZE_LAUNCH, 3, KERNEL, GRID),
+    APPEND("LaunchKernelWithParameters", ZE_LAUNCH, 4, KERNEL, GRID),
+    /* Each of its two 12-byte structs takes two registers. */
+    APPEND("LaunchKernelWithArguments", ZE_LAUNCH_BY_VALUE, 8, KERNEL,
+           [ZE_GRID] = READ_ARGUMENT(2), READ_ARGUMENT(3), READ_ARGUMENT(4), READ_ARGUMENT(5)),
+    /* The device has yet to compute the counts. */
+    APPEND("LaunchKernelIndirect", ZE_LAUNCH, 3, KERNEL),
+    APPEND("LaunchMultipleKernelsIndirect", ZE_LAUNCH_MANY, 5, [ZE_COUNT] = READ_ARGUMENT(1)),
+
+    APPEND("MemoryCopy", ZE_COPY, 4, COPY(2, 3)),
+    APPEND("MemoryCopyWithParameters", ZE_COPY, 5, COPY(2, 3)),
+    APPEND("MemoryCopyFromContext", ZE_COPY, 5, COPY(3, 4)),
+    APPEND("MemoryCopyRegion", ZE_COPY_REGION, 9, [ZE_BYTES] = ARRAY(2, 12, XB_ONCE, 12), READ_ARGUMENT(1), READ_ARGUMENT(5)),
+    APPEND("ImageCopy", ZE_COPY_IMAGE, 3),
+    APPEND("ImageCopyRegion", ZE_COPY_IMAGE, 5),
+    APPEND("ImageCopyToMemory", ZE_COPY_IMAGE, 4),
+    APPEND("ImageCopyFromMemory", ZE_COPY_IMAGE, 4),
+    APPEND("ImageCopyToMemoryExt", ZE_COPY_IMAGE, 6),
+    APPEND("ImageCopyFromMemoryExt", ZE_COPY_IMAGE, 6),
+    APPEND("MemoryFill", ZE_FILL, 5, [ZE_BYTES] = READ_ARGUMENT(4)),
+    APPEND("MemoryFillWithParameters", ZE_FILL, 6, [ZE_BYTES] = READ_ARGUMENT(4)),
+    APPEND("GraphExt", ZE_APPEND_GRAPH, 3),
+
+    ON_HANDLE("zeCommandQueueExecuteCommandLists", ZE_EXECUTE, 1, [ZE_EVENT] = READ_ARGUMENT(3), LISTS),
+    ON_HANDLE("zeCommandListImmediateAppendCommandListsExp", ZE_APPEND_LISTS, 1, SIGNALS(3), LISTS),
+    ON_HANDLE("zeCommandListImmediateAppendCommandListsWithParameters", ZE_APPEND_LISTS, 1, SIGNALS(4), LISTS),
+
+    ON_HANDLE("zeCommandQueueSynchronize", ZE_WAIT_QUEUE, 1),
+    ON_HANDLE("zeCommandListHostSynchronize", ZE_WAIT_QUEUE, 1),
+    ON_HANDLE("zeDeviceSynchronize", ZE_WAIT_DEVICE, 1),
+    ON_HANDLE("zeFenceHostSynchronize", ZE_WAIT_FENCE, 1),
+    ON_HANDLE("zeEventHostSynchronize", ZE_WAIT_EVENT, 1),
+    ON_HANDLE("zeEventQueryKernelTimestamp", ZE_TIMESTAMP, 1, [ZE_OUTPUT] = READ_ARGUMENT(1),
+              READ_OUTPUT(ZE_OUTPUT, 0, 4), READ_OUTPUT(ZE_OUTPUT, 8, 4)),
+    ON_HANDLE("zeFenceQueryStatus", ZE_POLL_FENCE, 3),
+    ON_HANDLE("zeEventQueryStatus", ZE_POLL_EVENT, 3),
+    ON_HANDLE("zeKernelSetArgumentValue", ZE_OTHER, 3),
+
+    CALL("zeModuleCreate", ZE_COMPILE, 1),
+    CREATE("zeMemAllocHost", ZE_ALLOCATE_HOST, 2, 4, [ZE_BYTES] = READ_ARGUMENT(2)),
+    CREATE("zeMemAllocDevice", ZE_ALLOCATE_DEVICE, 2, 5, [ZE_BYTES] = READ_ARGUMENT(2), [ZE_DEVICE] = READ_ARGUMENT(4)),
+    CREATE("zeMemAllocShared", ZE_ALLOCATE_SHARED, 2, 6, [ZE_BYTES] = READ_ARGUMENT(3), [ZE_DEVICE] = READ_ARGUMENT(5)),
+    CALL("zeMemFree", ZE_FREE, 2, [ZE_HANDLE] = READ_ARGUMENT(1)),
+    CALL("zeMemFreeExt", ZE_FREE, 2, [ZE_HANDLE] = READ_ARGUMENT(2)),
+
+    INSTANT("zeContextCreate", ZE_CREATE_CONTEXT),
+    INSTANT("zeContextCreateEx", ZE_CREATE_CONTEXT),
+    CREATE("zeKernelCreate", ZE_CREATE_KERNEL, 1, 2,
+           [ZE_GIVEN_NAME] = {.origin = XB_FROM_ARGUMENT, .index = 1, .form = XB_STRING, .hops = 1, .offsets = {24}}),
+    INSTANT("zeKernelDestroy", ZE_DESTROY_KERNEL),
+    INSTANT("zeKernelSetGroupSize", ZE_GROUP_SIZE, [ZE_SIZE_X] = READ_ARGUMENT(1), READ_ARGUMENT(2), READ_ARGUMENT(3)),
+};
+
+/* Calls that say which work goes to which queue, and what a wait covers. */
+static const struct probe device_calls[] = {
+    CREATE("zeCommandListCreate", ZE_CREATE_LIST, 1, 3, [ZE_DEVICE] = READ_ARGUMENT(1), [ZE_FLAGS] = READ_FIELD(2, 20, 4)),
+    CREATE("zeCommandListCreateImmediate", ZE_CREATE_IMMEDIATE, 1, 3, QUEUE_DESCRIPTOR),
+    CREATE("zeCommandQueueCreate", ZE_CREATE_QUEUE, 1, 3, QUEUE_DESCRIPTOR),
+    CREATE("zeEventCreate", ZE_CREATE_EVENT, 1, 2),
+    INSTANT("zeCommandListDestroy", ZE_DESTROY_QUEUE),
+    INSTANT("zeCommandQueueDestroy", ZE_DESTROY_QUEUE),
+    INSTANT("zeCommandListReset", ZE_RESET_LIST),
+    INSTANT("zeEventHostReset", ZE_RETIRE_EVENT),
+    INSTANT("zeEventDestroy", ZE_RETIRE_EVENT),
+    INSTANT("zeCommandListAppendBarrier", ZE_BARRIER, SIGNALS(1)),
+    INSTANT("zeCommandListAppendSignalEvent", ZE_SIGNAL, [ZE_EVENT] = READ_ARGUMENT(1)),
+    INSTANT("zeCommandListAppendWaitOnEvents", ZE_AWAIT, AWAITS(1)),
+};
+/* clang-format on */
+
+struct options {
+    double tick;
+};
+
+static void watch_rows(struct watch *watch, struct module *module, const struct probe *table,
+                       size_t count)
+{
+    struct ze_watch *state = watch->state;
+    for (size_t i = 0; i < count; i++) {
+        struct probe probe = table[i];
+        /* The device side needs its launches, whatever the host's level. */
+        if (probe.level == 1 && watch->settings->device_level)
+            probe.level = 0;
+        if (watch->settings->host_level >= 3)
+            probe.traits &= (uint8_t)~PROBE_INSTANT;
+        uint16_t source = watch_export(watch, module, &probe);
+        if (source)
+            vec_push(&state->probes, source);
+    }
+}
+
+static void inspect(struct watch *watch, struct module *module)
+{
+    struct ze_watch *state = watch->state;
+    struct symbol symbol;
+    if (!module_export(module, DRIVER_MARK, &symbol))
+        return;
+    if (!module_export(module, LOADER_MARK, &symbol)) {
+        vec_push(&state->drivers, module);
+        return;
+    }
+    if (!state->facts) {
+        const struct options *options = watch->options;
+        state->facts = watch_source(watch, ZE_FACT, "Level Zero facts");
+        state->objects.process = watch->process;
+        learn_fact(watch, 0, ZE_FACT_OPTIONS, watch->settings->device_level,
+                   (uint64_t)llround(options->tick * FEMTOSECONDS), 0, NULL);
+    }
+    watch_rows(watch, module, calls, COUNT(calls));
+    if (watch->settings->device_level || watch->settings->host_level >= 3)
+        watch_rows(watch, module, device_calls, COUNT(device_calls));
+    learn_apply(watch);
+}
+
+static void begin(struct watch *watch)
+{
+    const struct ze_watch *state = watch->state;
+    if (state->probes.count && !watch_is_dry(watch))
+        learn_from_heap(watch);
+}
+
+/* Which queue a launch reaches is known only later, so any wait for later work counts. */
+static void count_launches(struct watch *watch, const struct call *call)
+{
+    struct map *submitted = &((struct ze_watch *)watch->state)->submitted;
+    uint64_t handle = record_value(call->record, ZE_HANDLE);
+    if (!launch_range(launch_options(watch->settings)).first || ze_failed(call))
+        return;
+    if (ze_is_launch(call->kind))
+        launches_add(watch, call, handle);
+    if (ze_is_append(call->kind) || call->kind == ZE_EXECUTE) {
+        if (submitted->count >= MAX_SUBMITTED)
+            map_free(submitted);
+        *map_at(submitted, handle) = call->record->start;
+        *map_at(submitted, record_value(call->record, ZE_EVENT)) = call->record->start;
+    } else if (call->kind >= ZE_WAIT_QUEUE && call->kind <= ZE_TIMESTAMP && ze_succeeded(call)) {
+        const uint64_t *given_work = map_find(submitted, handle);
+        if (given_work || call->kind == ZE_WAIT_DEVICE)
+            launches_complete(watch, call, ANY_QUEUE,
+                              given_work ? *given_work : call->record->start);
+    }
+}
+
+static void observe(struct watch *watch, const struct call *call)
+{
+    learn_from_call(watch, call);
+    count_launches(watch, call);
+}
+
+static uint64_t tick(struct watch *watch, uint64_t now)
+{
+    const struct ze_watch *state = watch->state;
+    bool learning = !state->form_known || !state->kernel_known || !state->event_known;
+    return learning && now < state->hurry_until ? now + HURRIED_PERIOD : FOREVER;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *parser)
+{
+    if (key != 0x100)
+        return ARGP_ERR_UNKNOWN;
+    struct options *options = parser->input;
+    char *unit;
+    double number = strtod(text, &unit);
+    options->tick = strcmp(unit, "MHz") == 0 ? 1000 / number : number;
+    if ((*unit && strcmp(unit, "ns") != 0 && strcmp(unit, "MHz") != 0) ||
+        !(options->tick >= 0.1 && options->tick <= 10000))
+        exit((int)error_report(error_remedy(
+            error_usage("--device-tick: '%s' is not a tick from 0.1 to 10000 ns", text),
+            "give its length, as in 52.083ns, or the frequency, as in 19.2MHz")));
+    return 0;
+}
+
+static const struct argp option_parser = {
+    (const struct argp_option[]){
+        {"device-tick", 0x100, "LENGTH", 0,
+         "the tick of an Intel GPU's timestamps, such as 52.083ns or 19.2MHz (default: read from "
+         "the job's driver)"},
+        {0},
+    },
+    parse_option,
+};
+
+static const struct runtime level_zero = {
+    .meaning = {"level-zero", sizeof(struct ze_state), .gather = ze_gather,
+                .interpret = ze_interpret, .finish = ze_finish, .free_state = ze_free_state},
+    .title = "Level Zero",
+    .options = &option_parser,
+    .options_size = sizeof(struct options),
+    .watch_size = sizeof(struct ze_watch),
+    .begin = begin,
+    .inspect = inspect,
+    .observe = observe,
+    .tick = tick,
+    .free_watch = learn_free,
+};
+REGISTER(runtime, level_zero);
