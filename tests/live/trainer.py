@@ -1,0 +1,38 @@
+"""tests/fixtures/trainer.c, and a tracer that may have to wait for it."""
+
+import uuid
+
+from harness import Job, Tracer
+
+STEPS = ("--probe", "trainer:work_*", "--step-marker", "^work_step$")
+
+
+def unique_word():
+    """For a command line, so that --name matches only what the test started."""
+    return f"job-{uuid.uuid4().hex}"
+
+
+def start_trainer(*words):
+    return Job.fixture("trainer", *words)
+
+
+def launch(job, count):
+    """Gives the ranks' pids."""
+    job.ask(f"launch {count}")
+    return [int(job.ask(f"pid {rank}")) for rank in range(count)]
+
+
+def pid_of(path):
+    return int(path.name.removesuffix(".xplane.pb").rsplit("_", 1)[1])
+
+
+class EarlyTracer(Tracer):
+    """xprof-bpf, once it has said `first`."""
+
+    def __init__(self, first, *arguments, **options):
+        self.first = first
+        super().__init__(*arguments, **options)
+
+    def expect(self, text):
+        text, self.first = self.first or text, None
+        super().expect(text)
