@@ -110,9 +110,9 @@ static struct error *check_process(struct checklist *list, const struct caller *
     list_probes(&recorder, process);
     if (*found)
         return NULL;
-    return error_remedy(
-        error_new("%s has not loaded %s", process->name, titles),
-        "check the process that does the training, or name a function with --probe LIBRARY:SYMBOL");
+    return error_remedy(error_new("%s has not loaded %s", process->name, titles),
+                        "check the process that does the training, name a function with --probe "
+                        "LIBRARY:SYMBOL, or sample its Python stacks with --python-tracer-level 1");
 }
 
 bool check_all(const struct settings *settings, const struct caller *caller)

@@ -131,21 +131,35 @@ static bool is_tracer_word(const char *word)
     return strcmp(slash ? slash + 1 : word, "xprof-bpf") == 0;
 }
 
-static bool name_matches(const struct selection *selection, const struct candidate *candidate)
+/* Gives whether it runs a tracer with --name. */
+static bool read_command_line(pid_t pid, char line[MAX_COMMAND_LINE])
 {
-    char line[MAX_COMMAND_LINE];
-    size_t length = read_start(candidate->pid, "cmdline", line, sizeof(line));
+    size_t length = read_start(pid, "cmdline", line, MAX_COMMAND_LINE);
     bool tracer = false;
+    bool searching = false;
     for (size_t at = 0; at < length;) {
-        if (tracer && text_starts(text_of(line + at), "--name"))
-            return false;
+        searching |= tracer && text_starts(text_of(line + at), "--name");
         tracer |= is_tracer_word(line + at);
         at += strlen(line + at) + 1;
         if (at < length)
             line[at - 1] = ' ';
     }
-    return regexec(&selection->name, line, 0, NULL, 0) == 0 ||
-           regexec(&selection->name, candidate->name, 0, NULL, 0) == 0;
+    return searching;
+}
+
+char *selection_command_line(pid_t pid)
+{
+    char line[MAX_COMMAND_LINE];
+    read_command_line(pid, line);
+    return xstrdup(line);
+}
+
+static bool name_matches(const struct selection *selection, const struct candidate *candidate)
+{
+    char line[MAX_COMMAND_LINE];
+    return !read_command_line(candidate->pid, line) &&
+           (regexec(&selection->name, line, 0, NULL, 0) == 0 ||
+            regexec(&selection->name, candidate->name, 0, NULL, 0) == 0);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_CGROUP_DEPTH

@@ -14,6 +14,8 @@ FALLIBLE selection_validate(const struct settings *settings);
 bool selection_searches(const struct settings *settings);
 /* Such as "matches --name 'train'", for a selection that searches. */
 char *selection_describe(const struct settings *settings);
+/* What --name sees of a process: its words with blanks between them. Empty if it is gone. */
+char *selection_command_line(pid_t pid);
 
 struct selection {
     const struct settings *settings;

@@ -1,12 +1,11 @@
 #include "session/session.h"
 
-#include <sys/signalfd.h>
-
 #include "base/log.h"
 #include "capture/links.h"
 #include "capture/self.h"
 #include "session/publish.h"
 #include "session/roster.h"
+#include "session/signals.h"
 #include "session/start.h"
 #include "session/window.h"
 
@@ -14,13 +13,7 @@ struct session *session_create(const struct settings *settings, const struct cal
 {
     struct session *session = NEW(struct session);
     *session = (struct session){settings, caller, .output = OUTPUT_CLOSED};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (const int *signal = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGCHLD, SIGPIPE, 0};
-         *signal; signal++)
-        sigaddset(&signals, *signal);
-    sigprocmask(SIG_BLOCK, &signals, &session->inheritance.signal_mask);
-    session->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    session->signals = signals_open(&session->inheritance.signal_mask);
 
     /* A perf-event link takes two descriptors for each probed instruction. */
     struct rlimit *files = &session->inheritance.open_files;
@@ -167,8 +160,8 @@ static struct error *explain_silence(const struct session *session)
     return error_remedy(
         error_new("no profile was written: %s has nothing to trace, as it never loaded %s", who,
                   titles),
-        "attach to the process that does the training, or name a function with --probe "
-        "LIBRARY:SYMBOL");
+        "attach to the process that does the training, name a function with --probe "
+        "LIBRARY:SYMBOL, or sample its Python stacks with --python-tracer-level 1");
 }
 
 struct error *session_run(struct session *session, string_vec *files)

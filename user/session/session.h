@@ -22,7 +22,9 @@ struct session {
     uint64_t origin;   /* the time of --start-at, or 0 */
     uint64_t deadline; /* when -d is over, or FOREVER */
     struct flight flight;
-    bool hangup_discards; /* SIGHUP then ends it without a profile */
+    /* For a client of `serve`: a late start does not shorten the window, and SIGHUP ends the
+     * capture without a profile. */
+    bool served;
     bool discarded;
 
     struct command command;

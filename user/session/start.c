@@ -18,7 +18,8 @@ struct error *start_check_time(struct session *session)
     if (!settings->start_at)
         return NULL;
     uint64_t late = interval_length((struct interval){settings->start_at, clock_unix()});
-    if (late >= MIN(now, MAX_LATENESS) || (settings->duration && late >= settings->duration))
+    if (late >= MIN(now, MAX_LATENESS) ||
+        (!session->served && settings->duration && late >= settings->duration))
         return error_remedy(error_new("nothing was recorded: the time of --start-at passed %s ago",
                                       format_duration((double)late).text),
                             "give a later one, and see that this host's clock and time zone are "
@@ -108,17 +109,18 @@ struct error *start_recording(struct session *session)
     /* What came while probes were being placed is incomplete, and lies before the window. */
     recorder_drain(recorder);
     uint64_t now = recorder->losses_read = clock_now();
-    session->deadline = duration ? (session->origin ? session->origin : now) + duration : FOREVER;
+    recorder->began = MAX(now, session->origin);
+    uint64_t start = session->origin && !session->served ? session->origin : recorder->began;
+    session->deadline = duration ? start + duration : FOREVER;
     if (now >= session->deadline)
         return error_remedy(
             error_new("nothing was recorded: the window of --start-at and -d ended before the "
                       "probes were live"),
             "give a later time");
-    if (session->origin && now > session->origin)
+    if (now > start)
         recorder_warn(recorder, ALL_PROCESSES,
                       "the probes were live only %s after the time of --start-at",
-                      format_duration((double)(now - session->origin)).text);
-    recorder->began = MAX(now, session->origin);
+                      format_duration((double)(now - start)).text);
     vec_each(target, &session->targets)
         (*target)->marks.since = recorder->began;
     spool_write_moment(recorder->spool, SPOOL_BEGUN, recorder->began);

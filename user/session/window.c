@@ -1,10 +1,10 @@
 #include "session/window.h"
 
 #include <poll.h>
-#include <sys/signalfd.h>
 
 #include "base/log.h"
 #include "session/roster.h"
+#include "session/signals.h"
 
 #define DRAIN_PERIOD (25 * MILLISECOND)
 #define PROGRESS_PERIOD (200 * MILLISECOND)
@@ -13,13 +13,13 @@
 /* How long the last step is given to be followed by another, at least. */
 #define QUIET_PATIENCE (2 * SECOND)
 
-static void obey(struct session *session, uint32_t signal)
+static void obey(struct session *session, enum signal_meaning signal)
 {
-    if (signal == SIGUSR1)
+    if (signal == SIGNAL_DUMP)
         flight_ask(session);
-    else if (signal != SIGCHLD && signal != SIGPIPE)
-        session->recorder.stop_cause = signal == SIGINT ? "interrupted" : "told to stop";
-    session->discarded |= signal == SIGHUP && session->hangup_discards;
+    else
+        session->recorder.stop_cause = signal == SIGNAL_INTERRUPT ? "interrupted" : "told to stop";
+    session->discarded |= signal == SIGNAL_HANGUP && session->served;
 }
 
 void window_sleep(struct session *session, uint64_t until)
@@ -33,9 +33,8 @@ void window_sleep(struct session *session, uint64_t until)
     ppoll(waits.items, waits.count,
           &(struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)}, NULL);
 
-    for (struct signalfd_siginfo signal;
-         read(session->signals, &signal, sizeof(signal)) == sizeof(signal);)
-        obey(session, signal.ssi_signo);
+    for (enum signal_meaning signal; (signal = signals_next(session->signals));)
+        obey(session, signal);
 }
 
 static bool has_reached_step(const struct target *target, uint64_t last, uint64_t now)

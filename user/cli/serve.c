@@ -1,0 +1,77 @@
+#include "base/clock.h"
+#include "cli/options.h"
+#include "cli/verb.h"
+#include "serve/server.h"
+#include "session/select.h"
+
+enum {
+    LISTEN = 256,
+    MAX_DURATION,
+    TIMEOUT
+};
+
+static const struct argp_option options[] = {
+    {"listen", LISTEN, "[HOST:]PORT", 0, "Where to listen (default " DEFAULT_ADDRESS ")"},
+    {"max-duration", MAX_DURATION, "TIME", 0, "Refuse a longer capture or delay (default 10m)"},
+    {"timeout", TIMEOUT, "TIME", 0,
+     "Drop a connection that does nothing for this long (default 30s)"},
+    {0},
+};
+
+static struct error *parse_limit(const char *option, const char *text, uint64_t *limit)
+{
+    TRY(parse_duration(option, text, limit));
+    return *limit >= MILLISECOND ? NULL
+                                 : error_remedy(error_usage("%s: '%s' is too short", option, text),
+                                                "give 1ms or more");
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state)
+{
+    struct server_options *server = state->input;
+    switch (key) {
+    case LISTEN:
+        return option_result(address_parse(argument, &server->address));
+    case MAX_DURATION:
+        return option_result(parse_limit("--max-duration", argument, &server->max_duration));
+    case TIMEOUT:
+        return option_result(parse_limit("--timeout", argument, &server->timeout));
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static struct error *validate(const struct settings *settings)
+{
+    const char *unfit = settings->command    ? "a command"
+                        : settings->wait     ? "--wait"
+                        : settings->keep     ? "--keep"
+                        : settings->delay    ? "--delay"
+                        : settings->start_at ? "--start-at"
+                                             : NULL;
+    if (unfit)
+        return error_remedy(error_usage("serve does not take %s", unfit),
+                            "each request says when to record, and finds the job anew");
+    if (!settings->pids.count && !selection_searches(settings))
+        return error_remedy(error_usage("no job is given"),
+                            "try `sudo xprof-bpf serve --name train.py`, or -p or --cgroup");
+    return selection_validate(settings);
+}
+
+static struct error *run(int argc, char **argv, const struct caller *caller)
+{
+    static const struct argp argp = {
+        options, parse, "-p PID | --name REGEX | --cgroup PATH",
+        "Answer XProf's Capture Profile button, and other clients of TensorFlow's profiler "
+        "service. A request gives the duration, the delay and the tracer levels, and gets the "
+        "profile in its reply; with -o, a copy is kept. The job has no probe between requests."};
+    struct server_options server = {.max_duration = 600 * SECOND, .timeout = 30 * SECOND};
+    CLEANUP(settings_free) struct settings settings = settings_create();
+    TRY(address_parse(DEFAULT_ADDRESS, &server.address));
+    options_parse(&argp, &server, argc, argv, &settings);
+    TRY(validate(&settings));
+    return server_run(server, &settings, caller);
+}
+
+static const struct verb serve = {"serve", "answer XProf's Capture Profile button", run};
+REGISTER(verb, serve);

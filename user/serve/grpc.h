@@ -1,0 +1,45 @@
+/* The server's side of unary gRPC calls, over cleartext HTTP/2. Nothing here blocks. */
+#pragma once
+
+#include "base/text.h"
+#include "serve/reply.h"
+
+enum grpc_status {
+    GRPC_OK = 0,
+    GRPC_INVALID_ARGUMENT = 3,
+    GRPC_DEADLINE_EXCEEDED = 4,
+    GRPC_RESOURCE_EXHAUSTED = 8,
+    GRPC_FAILED_PRECONDITION = 9,
+    GRPC_UNIMPLEMENTED = 12,
+    GRPC_UNAVAILABLE = 14,
+};
+
+struct grpc_call;
+
+struct grpc_service {
+    /* The call is the service's until it answers, now or later, or until `cancel`. */
+    void (*call)(void *context, struct grpc_call *call, const char *method, struct text message);
+    void (*cancel)(void *context, struct grpc_call *call);
+    void *context;
+};
+
+/* Takes the reply. */
+void grpc_answer(struct grpc_call *call, struct reply *reply);
+/* Takes the error, and logs it too, as the usual clients show only a message of their own. */
+void grpc_refuse(struct grpc_call *call, enum grpc_status status, struct error *error);
+
+struct connection;
+
+/* Takes the socket, which must not block. */
+struct connection *connection_create(int fd, const struct grpc_service *service);
+void connection_destroy(struct connection *connection);
+
+struct pollfd connection_wait(const struct connection *connection);
+/* Reads and writes what it can. False once the connection is over. */
+bool connection_serve(struct connection *connection);
+/* When it last completed a request or took some of a reply; FOREVER while it waits for the service.
+ */
+uint64_t connection_idle_since(const struct connection *connection);
+bool connection_is_sending(const struct connection *connection);
+/* Tells the client why it is about to be dropped, if it still listens. */
+void connection_dismiss(struct connection *connection, const char *reason);

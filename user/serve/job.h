@@ -1,0 +1,23 @@
+/* Follows the processes of -p through restarts. Those of --name and --cgroup need no help. */
+#pragma once
+
+#include "session/select.h"
+#include "target/process.h"
+
+struct member {
+    struct process *process;
+    char *pattern; /* matches exactly its command line */
+    uint64_t uid;
+};
+
+struct job {
+    VEC(struct member) members;
+    struct map bystanders; /* had the same command line from the start, and were not named */
+};
+
+FALLIBLE job_open(const struct settings *settings, struct job *job);
+void job_free(struct job *job);
+
+/* The members that live, and for those that do not, the processes that their user has since started
+ * with the same command line. */
+void job_find(const struct job *job, pid_vec *pids);

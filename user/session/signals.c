@@ -1,0 +1,30 @@
+#include "session/signals.h"
+
+#include <sys/signalfd.h>
+
+#include "base/alloc.h"
+
+static const struct {
+    int number;
+    enum signal_meaning meaning;
+} taken[] = {{SIGINT, SIGNAL_INTERRUPT}, {SIGTERM, SIGNAL_TERMINATE}, {SIGHUP, SIGNAL_HANGUP},
+             {SIGUSR1, SIGNAL_DUMP},     {SIGCHLD, SIGNAL_NONE},      {SIGPIPE, SIGNAL_NONE}};
+
+int signals_open(sigset_t *previous)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT(taken); i++)
+        sigaddset(&signals, taken[i].number);
+    sigprocmask(SIG_BLOCK, &signals, previous);
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+enum signal_meaning signals_next(int fd)
+{
+    for (struct signalfd_siginfo signal; read(fd, &signal, sizeof(signal)) == sizeof(signal);)
+        for (size_t i = 0; i < COUNT(taken); i++)
+            if (taken[i].number == (int)signal.ssi_signo && taken[i].meaning)
+                return taken[i].meaning;
+    return SIGNAL_NONE;
+}

@@ -1,0 +1,17 @@
+/* The signals that a capture or a server takes in its own time. */
+#pragma once
+
+#include <signal.h>
+
+enum signal_meaning {
+    SIGNAL_NONE, /* there is no further one */
+    SIGNAL_INTERRUPT,
+    SIGNAL_TERMINATE,
+    SIGNAL_HANGUP,
+    SIGNAL_DUMP,
+};
+
+/* Blocks them, and gives a descriptor that is readable when one has come or a child has changed.
+ * `previous` may be NULL. */
+int signals_open(sigset_t *previous);
+enum signal_meaning signals_next(int fd);
