@@ -43,3 +43,17 @@ $(BUILD)/fixtures/%.so: tests/fixtures/%.cc $(FIXTURE_HEADERS)
 
 print-%:
 	@echo '$(subst ',,$($*))'
+
+# `make fuzzers` builds $(BUILD)/fuzz/tests/fuzz/NAME for each tests/fuzz/NAME.c.
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+.PHONY: fuzzers link-fuzzers
+
+fuzzers:
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=$(CLANG) CFLAGS='-O1 -g $(SANITIZE) -fsanitize=fuzzer-no-link' link-fuzzers
+
+link-fuzzers: $(FUZZERS)
+
+$(FUZZERS:=.o): USER_FLAGS += -Itests
+
+$(FUZZERS): %: %.o $(LIBRARY)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)

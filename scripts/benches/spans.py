@@ -1,4 +1,7 @@
-"""What one span costs the thread that makes the call."""
+"""What one span costs the thread that makes the call.
+
+Flat out, and at a job's more usual rate, where a tracer that wakes its reader pays for each call.
+"""
 
 import contextlib
 import os
@@ -29,10 +32,10 @@ def own_copy(bench: Bench) -> tuple[Any, Path]:
     return Job(program), program
 
 
-def cost(job: Any, function: str = "cheap") -> Callable[[], float]:
+def cost(job: Any, function: str = "cheap", calls: int = CALLS) -> Callable[[], float]:
     def measure() -> float:
         time.sleep(0.02)  # for the readers to catch up
-        return int(job.ask(f"{function} {CALLS}")) / CALLS / 1000
+        return int(job.ask(f"{function} {calls}")) / calls / 1000
 
     return measure
 
@@ -56,9 +59,13 @@ def peer(job: Any, script: str, output: Path) -> Iterator[None]:
 
 
 def run(bench: Bench) -> None:
-    jobs = {name: own_copy(bench) for name in ("none", "ours", "empty", "bpftrace", "perf", "left")}
-    job, program = jobs["empty"]
-    Job(BUILD / "tests/tools/empty_probes", job.pid, program, "cheap")
+    jobs = {
+        name: own_copy(bench)
+        for name in ("none", "ours", "pair", "sites", "bpftrace", "perf", "left")
+    }
+    for floor in ("pair", "sites"):
+        job, program = jobs[floor]
+        Job(BUILD / "tests/tools/empty_probes", job.pid, program, "cheap", floor)
     killed = trace(jobs["left"][0], bench.folder(), "--probe", "calls:cheap")
     killed.finish(signal.SIGKILL, status=-signal.SIGKILL)
 
@@ -81,16 +88,25 @@ def run(bench: Bench) -> None:
         )
         measures = {name: cost(job) for name, (job, _) in jobs.items()}
         costs = bench.interleave(ROUNDS, measures | {"ret": cost(ours, "by_ret")})
+        paced = bench.interleave(
+            ROUNDS // 4, {name: cost(job, "paced", 500) for name, (job, _) in jobs.items()}
+        )
 
-    bench.figure("empty uprobe and uretprobe", costs["empty"], "µs")
+    bench.figure("empty uprobe and uretprobe", costs["pair"], "µs")
+    bench.figure("empty probes on our two sites", costs["sites"], "µs")
     bench.figure("xprof-bpf, emulated sites", costs["ours"], "µs")
     bench.figure("xprof-bpf, ret fallback", costs["ret"], "µs")
     bench.figure("bpftrace", costs["bpftrace"], "µs")
     bench.figure("perf record", costs["perf"], "µs")
-    bench.ratio("emulated sites / empty pair", costs["ours"], costs["empty"], at_most=1.1)
+    bench.ratio("emulated sites / empty pair", costs["ours"], costs["pair"], at_most=1.1)
+    bench.ratio("empty probes on our sites / empty pair", costs["sites"], costs["pair"])
     bench.ratio("emulated sites / bpftrace", costs["ours"], costs["bpftrace"], at_most=1 / 3)
     bench.ratio("emulated sites / perf record", costs["ours"], costs["perf"], at_most=1)
-    bench.ratio("ret fallback / empty pair", costs["ret"], costs["empty"])
+    bench.figure("at 10,000 calls a second: empty pair", paced["pair"], "µs")
+    bench.ratio("  emulated sites / empty pair", paced["ours"], paced["pair"], at_most=1.1)
+    bench.ratio("  emulated sites / bpftrace", paced["ours"], paced["bpftrace"], at_most=1 / 3)
+    bench.ratio("  emulated sites / perf record", paced["ours"], paced["perf"], at_most=1)
+    bench.ratio("ret fallback / empty pair", costs["ret"], costs["pair"])
     bench.ratio("after a killed tracer / never traced", costs["left"], costs["none"])
 
     logdir = bench.folder()

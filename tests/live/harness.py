@@ -116,7 +116,11 @@ class TensorFlowJob(Job):
 
     def run(self, **parameters):
         """Runs what was prepared, and gives the job's own measurements."""
-        return json.loads(self.ask(json.dumps(["run", parameters])))
+        self.tell(json.dumps(["run", parameters]))
+        return self.result()
+
+    def result(self):
+        return json.loads(self.read())
 
 
 class Tracer(Process):
@@ -171,3 +175,14 @@ def report(path):
     """What `report --format json` says of the one profile at `path`."""
     (profile,) = json.loads(xprof_bpf("report", path, "--format", "json").stdout)["profiles"]
     return profile
+
+
+def code_of(pid, name):
+    """The bytes that the process runs of a file, and the file's own."""
+    with open(f"/proc/{pid}/maps") as maps:
+        (fields,) = [f for f in map(str.split, maps) if f[1] == "r-xp" and f[-1].endswith(name)]
+    start, end = (int(number, 16) for number in fields[0].split("-"))
+    with open(f"/proc/{pid}/mem", "rb") as memory, open(fields[-1], "rb") as file:
+        memory.seek(start)
+        file.seek(int(fields[2], 16))
+        return memory.raw.read(end - start), file.read(end - start)

@@ -3,21 +3,10 @@
 import signal
 
 import pytest
-from harness import FIXTURES, Job, only_profile, trace
+from harness import Job, code_of, only_profile, trace
 from xspace import Space
 
 VISIT = ("--probe", "unwinds:job::visit")
-
-
-def code_of(job, name):
-    """The bytes that the job runs, and those of its file."""
-    with open(f"/proc/{job.pid}/maps") as maps:
-        (fields,) = [f for f in map(str.split, maps) if f[1] == "r-xp" and f[-1].endswith(name)]
-    start, end = (int(number, 16) for number in fields[0].split("-"))
-    with open(f"/proc/{job.pid}/mem", "rb", buffering=0) as memory:
-        memory.seek(start)
-        offset = int(fields[2], 16)
-        return memory.read(end - start), (FIXTURES / name).read_bytes()[offset:][: end - start]
 
 
 @pytest.mark.parametrize(
@@ -53,11 +42,11 @@ def test_the_code_is_as_before(calls, logdir, ending, links):
     """Its speed follows from its bytes; scripts/bench prints it."""
     tracer = trace(calls, logdir, "--links", links, "--probe", "calls:cheap")
     calls.ask("cheap 100")
-    running, stored = code_of(calls, "calls")
+    running, stored = code_of(calls.pid, "calls")
     assert [byte for byte, other in zip(running, stored, strict=True) if byte != other] == [
         0xCC
     ] * 2
     tracer.finish(ending, status=0 if ending == signal.SIGTERM else -ending)
-    running, stored = code_of(calls, "calls")
+    running, stored = code_of(calls.pid, "calls")
     assert running == stored
     assert calls.ask("outer 10") == "10"

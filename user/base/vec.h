@@ -18,7 +18,7 @@
     ({                                                                                             \
         __auto_type reserved_ = (vec);                                                             \
         size_t wanted_ = (wanted);                                                                 \
-        if (wanted_ > reserved_->capacity) {                                                       \
+        if (wanted_ > reserved_->capacity || !reserved_->items) {                                  \
             reserved_->capacity = MAX(wanted_, 2 * reserved_->capacity + 4);                       \
             reserved_->items = xrealloc(reserved_->items, reserved_->capacity,                     \
                                         sizeof(__typeof__(*reserved_->items)));                    \

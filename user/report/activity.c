@@ -9,7 +9,7 @@ const char *const part_names[] = {"compiling",  "waiting for input", "training s
 static void note_busy(struct activity *activity, struct interval when)
 {
     interval_vec *busy = &activity->busy;
-    struct interval *last = busy->count ? vec_last(busy) : NULL;
+    struct interval *last = busy->items ? vec_last(busy) : NULL;
     if (last && when.start >= last->start && when.start < last->end + SHORTEST_GAP)
         last->end = MAX(last->end, when.end);
     else

@@ -1,7 +1,10 @@
 """Ordinary ways to train a small model. See tf_job.py."""
 
 import ctypes
+import hashlib
+import signal
 import tempfile
+import threading
 import time
 
 import numpy as np
@@ -140,7 +143,7 @@ def graph(steps=20, width=256, depth=2, batch=64):
     for _ in range(3):
         train()
 
-    def work(native_logdir=None, native_level=3):
+    def work(native_logdir=None, native_level=3, steps=steps):
         if native_logdir:
             start_native_profiler(native_logdir, native_level)
         times = [time.perf_counter()]
@@ -168,6 +171,28 @@ def mostly_cheap(steps):
 
     count()
     return lambda: {"steps": sum(count() is not None for _ in range(steps))}
+
+
+def deterministic():
+    """Trains until SIGUSR1, or for as many steps as it is told, and gives its weights' digest."""
+    model = make_model(32)
+    step = make_step(model)
+    iterator = iter(make_dataset(4, batch=8).repeat())
+    train = tf.function(lambda: step(*next(iterator)))
+    train()
+    stop = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: stop.set())
+
+    def work(steps=None):
+        done = 0
+        while done != steps and not stop.is_set():
+            train()
+            done += 1
+            time.sleep(0 if steps else 0.002)
+        weights = b"".join(weight.tobytes() for weight in model.get_weights())
+        return {"steps": done, "weights": hashlib.sha256(weights).hexdigest()}
+
+    return work
 
 
 def two_phases():

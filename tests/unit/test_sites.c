@@ -1,0 +1,164 @@
+/* The site chooser's rules, on functions in this program whose expected sites have labels. */
+#include "unit.h"
+
+#include "sites/accessor.h"
+#include "sites/choose.h"
+#include "target/symbols.h"
+
+#define FUNCTION(name, code)                                                                       \
+    ".type " #name ", @function\n" #name ": .cfi_startproc\n" code "\n.cfi_endproc\n.size " #name  \
+    ", . - " #name "\n"
+#define AT(label) ".type " #label ", @object; " #label ": "
+
+/* clang-format off */
+__asm__(".pushsection .text\n"
+    FUNCTION(canary, "endbr64; " AT(canary_in) "push %rbp; mov %rsp, %rbp; sub $32, %rsp; call *%rsi; cmp %rax, %rdi;"
+             AT(canary_out) "jne 1f; leave; ret; 1: ud2")
+    FUNCTION(looped, "push %rbx; 1: dec %rdi; jne 1b; pop %rbx; " AT(looped_out) "ret")
+    FUNCTION(spins, "1: cmpb $0, (%rdi); je 1b; ret")
+    FUNCTION(clobbers, AT(clobbers_in) "mov %rsi, %rdi; " AT(clobbers_push) "push %rbx; pop %rbx; ret")
+    FUNCTION(returns_late, "push %rbx; call *%rsi; test %eax, %eax; " AT(late_branch) "js 1f; 1: mov $1, %eax; pop %rbx;"
+             AT(late_ret) "ret")
+    FUNCTION(forwards, AT(forwards_in) "push %rbx; pop %rbx; " AT(forwards_out) "jmp *%rsi")
+    FUNCTION(with_cold, "push %rbx; test %edi, %edi; jne cold_part; call *%rsi; pop %rbx; " AT(hot_out) "ret")
+    FUNCTION(cold_part, "call *%rdx; pop %rbx; " AT(cold_out) "ret")
+    FUNCTION(wraps, "push %rbx; call *0x18(%rdi); test %eax, %eax; " AT(wraps_out) "je 1f; call looped; 1: pop %rbx; ret")
+    FUNCTION(garbled, "push %rbx; .byte 0x06; pop %rbx; ret")
+    FUNCTION(misaligned, "push %rbx; jmp 1f + 1; 1: mov $0xc3c3c3c3, %eax; pop %rbx; ret")
+    FUNCTION(vectors, "push %rbx; vaddps {rz-sae}, %zmm17, %zmm2, %zmm3; kmovq %k1, %rax; vpternlogd $7, 64(%rdi,%rsi), %zmm1, %zmm2;"
+             "pop %rbx; " AT(vectors_out) "ret")
+    FUNCTION(name_of, "push %rbp; mov %rsp, %rbp; mov 0x18(%rdi), %rax; mov 8(%rax), %rcx; and $-4, %rcx; lea 0x70(%rcx), %rax;"
+             "pop %rbp; ret")
+    FUNCTION(computes, "mov (%rdi), %rax; shl $3, %rax; ret")
+    ".popsection");
+/* clang-format on */
+
+static struct image *image;
+static struct decoder *decoder;
+
+static struct extent find(const char *name)
+{
+    CLEANUP(matches_free) match_vec matches = {0};
+    symbols_search(image, SCOPE_ALL, &name, 1, &matches);
+    assert_ok(matches.count == 1 ? NULL : error_new("no %s", name));
+    return (struct extent){matches.items[0].symbol.address, matches.items[0].symbol.size};
+}
+
+struct expected {
+    const char *label;
+    enum site_kind kind;
+    uint8_t role;
+    int32_t slot_offset;
+};
+
+static void expect(const char *function, struct site_needs needs, const struct expected *sites,
+                   size_t count)
+{
+    AUTO_VEC site_vec chosen = {0};
+    assert_ok(sites_choose(decoder, image, find(function), needs, &chosen));
+    assert_int_equal(chosen.count, count);
+    for (size_t i = 0; i < count && i < chosen.count; i++) {
+        assert_int_equal(chosen.items[i].address, find(sites[i].label).address);
+        assert_int_equal(chosen.items[i].kind, sites[i].kind);
+        assert_int_equal(chosen.items[i].does.role, sites[i].role);
+        assert_int_equal(chosen.items[i].does.slot_offset, sites[i].slot_offset);
+    }
+}
+
+#define EXPECT(function, needs, ...)                                                               \
+    expect(function, needs, (struct expected[]){__VA_ARGS__},                                      \
+           COUNT(((struct expected[]){__VA_ARGS__})))
+#define NEEDS(...) ((struct site_needs){__VA_ARGS__})
+#define ENTRY(label)                                                                               \
+    {                                                                                              \
+        label, SITE_EMULATED, XB_ENTER, 0                                                          \
+    }
+
+static void exits_are_the_last_branches(void **state)
+{
+    (void)state;
+    EXPECT("canary", NEEDS(0), {"canary_out", SITE_EMULATED, XB_EXIT | XB_IF | XB_ON_FRAME, 8},
+           ENTRY("canary_in"));
+    EXPECT("returns_late", NEEDS(0), {"late_branch", SITE_EMULATED, XB_EXIT, 8},
+           ENTRY("returns_late"));
+    EXPECT("wraps", NEEDS(.wrapper = true), {"wraps_out", SITE_EMULATED, XB_EXIT, 8},
+           ENTRY("wraps"));
+}
+
+static void ret_is_the_fallback(void **state)
+{
+    (void)state;
+    EXPECT("looped", NEEDS(0), {"looped_out", SITE_STEPPED, XB_EXIT, 0}, ENTRY("looped"));
+    EXPECT("returns_late", NEEDS(.result = true), {"late_ret", SITE_STEPPED, XB_EXIT, 0},
+           ENTRY("returns_late"));
+    EXPECT("with_cold", NEEDS(0), {"hot_out", SITE_STEPPED, XB_EXIT, 0},
+           {"cold_out", SITE_STEPPED, XB_EXIT | XB_SHARED, 0}, ENTRY("with_cold"));
+    EXPECT("vectors", NEEDS(0), {"vectors_out", SITE_STEPPED, XB_EXIT, 0}, ENTRY("vectors"));
+}
+
+static void the_entry_keeps_the_arguments(void **state)
+{
+    (void)state;
+    EXPECT("clobbers", NEEDS(.entry_only = true),
+           {"clobbers_push", SITE_EMULATED, XB_ENTER | XB_EXIT, 0});
+    EXPECT("clobbers", NEEDS(.entry_only = true, .arguments = 1),
+           {"clobbers_in", SITE_STEPPED, XB_ENTER | XB_EXIT, 0});
+}
+
+static void a_return_probe_needs_permission(void **state)
+{
+    (void)state;
+    EXPECT("forwards", NEEDS(0), {"forwards_out", SITE_STEPPED, XB_EXIT | XB_TAIL, 0},
+           ENTRY("forwards_in"));
+    EXPECT("forwards", NEEDS(.return_probe = true), {"forwards_in", SITE_RETURN_PROBE, XB_EXIT, -8},
+           ENTRY("forwards_in"));
+}
+
+static void doubt_is_refusal(void **state)
+{
+    (void)state;
+    site_vec sites = {0};
+    struct extent canary = find("canary");
+    assert_fails(sites_choose(decoder, image, find("garbled"), NEEDS(0), &sites), "with certainty");
+    assert_fails(sites_choose(decoder, image, find("misaligned"), NEEDS(0), &sites),
+                 "inside an instruction");
+    assert_fails(sites_choose(decoder, image, find("spins"), NEEDS(0), &sites),
+                 "begins with a loop");
+    assert_fails(
+        sites_choose(decoder, image, (struct extent){canary.address + 1, 9}, NEEDS(0), &sites),
+        "inside another");
+    assert_fails(sites_choose(decoder, image, (struct extent){canary.address, 8}, NEEDS(0), &sites),
+                 "past its end");
+}
+
+static void accessors_are_read_by_data_flow(void **state)
+{
+    (void)state;
+    struct xb_read read = {0};
+    int32_t slot = 0;
+    assert_ok(accessor_decode(decoder, image, find("name_of"), &read));
+    struct xb_read expected = {XB_FROM_ARGUMENT, .hops = 2, .untag = 2, .offsets = {0x18, 8, 0x70}};
+    assert_memory_equal(&read, &expected, sizeof(read));
+    assert_fails(accessor_decode(decoder, image, find("computes"), &read), "not a plain chain");
+    assert_ok(accessor_virtual_slot(decoder, image, find("wraps"), &slot));
+    assert_int_equal(slot, 0x18);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(exits_are_the_last_branches),
+        cmocka_unit_test(ret_is_the_fallback),
+        cmocka_unit_test(the_entry_keeps_the_arguments),
+        cmocka_unit_test(a_return_probe_needs_permission),
+        cmocka_unit_test(doubt_is_refusal),
+        cmocka_unit_test(accessors_are_read_by_data_flow),
+    };
+    if (error_report(image_open(open("/proc/self/exe", O_RDONLY), &image)) ||
+        error_report(decoder_create(&decoder)))
+        return 1;
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    image_destroy(image);
+    decoder_destroy(decoder);
+    return failures;
+}
