@@ -106,6 +106,5 @@ def test_xprof_agrees_on_step_time_and_input(tensorflow, logdir):
     _, summary, _ = diagnose(tensorflow(), logdir, "slow.python_input")
     shown = rows(xprof_tools(only_profile(logdir), "input_pipeline_analyzer")[1])
     for theirs, ours in zip(shown, summary["steps"][1:-1], strict=True):
-        total = sum(value for key, value in theirs.items() if key.endswith("TimeMs"))
-        assert total == pytest.approx(ours["duration_ns"] / 1e6, abs=0.01)
+        assert theirs["stepTimeMs"] == pytest.approx(ours["duration_ns"] / 1e6, abs=0.01)
         assert theirs["infeedTimeMs"] == pytest.approx(ours["input_wait_ns"] / 1e6, abs=0.01)

@@ -103,7 +103,12 @@ def test_xprof_shows_ops_and_the_trace(tensorflow, logdir):
     path = only_profile(logdir)
     viewer, op_stats = xprof_tools(path, "trace_viewer", "framework_op_stats")
     space = Space(path)
-    assert len([e for e in viewer["traceEvents"] if e.get("ph") == "X"]) == len(space.on_host())
+    drawn = collections.Counter(e["name"] for e in viewer["traceEvents"] if e.get("ph") == "X")
+    for kind, count in collections.Counter(
+        name.split(":")[1] for name in collections.Counter(space.op_counts()).elements()
+    ).items():
+        assert drawn[kind] == count * (2 if kind == "IteratorGetNext" else 1), kind
+    assert sum(drawn[f"train {number + 1}"] for number in range(STEPS)) == STEPS
     shown = {f"{row['operation']}:{row['type']}": row for row in rows(op_stats[1])}
     for op in report(path)["ops"]:
         row = shown[f"{op['name']}:{op['type']}"]

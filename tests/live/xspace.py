@@ -92,9 +92,6 @@ class Space:
     def named(self, name):
         return sorted((e for e in self.events if e.name == name), key=lambda e: e.start)
 
-    def on_host(self):
-        return [event for event in self.events if event.plane == "/host:CPU"]
-
     def steps(self):
         return [e for e in self.events if e.plane == "/host:CPU" and "step_num" in e.stats]
 

@@ -146,14 +146,19 @@ static void find_epoch_ends(struct inquiry *inquiry)
     struct culprit culprit = stacks_culprit(inquiry->profile, between, STACKS_OF_MAIN_THREAD);
     bool saving = culprit.share >= LEAST_BLAME && (text_contains(culprit.stack, "heckpoint") ||
                                                    text_contains(culprit.stack, "/saving/"));
-    AUTO_FREE char *function = blame(", mostly in ", culprit);
-    vec_push(
-        &inquiry->findings,
-        {saving ? "checkpoints" : "between_epochs", time,
-         xformat("%s between epochs took %s%s.", saving ? "Checkpoints and other work" : "The work",
-                 size_of(inquiry, time).text, function),
-         saving ? "Save less often, save only the weights, or save to faster storage."
-                : "Make epochs longer, or do less at their ends."});
+    AUTO_FREE char *function = blame(saving ? ", by the samples in " : ", mostly in ", culprit);
+    if (saving) {
+        time = (uint64_t)((double)time * culprit.share);
+        vec_push(&inquiry->findings,
+                 {"checkpoints", time,
+                  xformat("Checkpoints took about %s%s.", size_of(inquiry, time).text, function),
+                  "Save less often, save only the weights, or save to faster storage."});
+    } else {
+        vec_push(&inquiry->findings, {"between_epochs", time,
+                                      xformat("The work between epochs took %s%s.",
+                                              size_of(inquiry, time).text, function),
+                                      "Make epochs longer, or do less at their ends."});
+    }
 }
 
 static void find_validation(struct inquiry *inquiry)

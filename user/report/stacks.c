@@ -102,13 +102,28 @@ struct culprit stacks_culprit(const struct profile *profile, const interval_vec 
                             all ? (double)best.total / (double)all : 0};
 }
 
+static struct text after_last(struct text text, const char *separator)
+{
+    for (const char *found;
+         text.length && (found = memmem(text.data, text.length, separator, strlen(separator)));) {
+        size_t skipped = (size_t)(found - text.data) + strlen(separator);
+        text = (struct text){text.data + skipped, text.length - skipped};
+    }
+    return text;
+}
+
 char *frame_shorten(struct text frame)
 {
-    const char *open = frame.length ? memmem(frame.data, frame.length, " (", 2) : NULL;
-    const char *slash =
-        open ? memrchr(open, '/', frame.length - (size_t)(open - frame.data)) : NULL;
-    if (!slash)
-        return xformat("%.*s", TEXT_ARG(frame));
-    return xformat("%.*s (%.*s", (int)(open - frame.data), frame.data,
-                   (int)(frame.data + frame.length - slash - 1), slash + 1);
+    struct text function = text_split(&frame, '(');
+    return xformat("%.*s%s%.*s", TEXT_ARG(after_last(function, "<locals>.")),
+                   frame.length ? "(" : "", TEXT_ARG(after_last(frame, "/")));
+}
+
+char *culprit_describe(struct culprit culprit)
+{
+    struct text innermost = after_last(culprit.stack, SEPARATOR);
+    AUTO_FREE char *own = frame_shorten(culprit.frame);
+    AUTO_FREE char *library = frame_shorten(innermost);
+    library[strcspn(library, " ")] = '\0';
+    return text_equal(innermost, culprit.frame) ? TAKE(own) : xformat("%s > %s", own, library);
 }

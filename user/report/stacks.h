@@ -19,5 +19,7 @@ struct culprit {
 /* The job's own function that most samples during the normalised set were in. */
 struct culprit stacks_culprit(const struct profile *profile, const interval_vec *during,
                               enum stack_filter filter);
-/* The frame with only the last part of its file's path. */
+/* The frame without its enclosing functions and its file's folder. */
 char *frame_shorten(struct text frame);
+/* The short frame, and the library function that it was in, if any. */
+char *culprit_describe(struct culprit culprit);

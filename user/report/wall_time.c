@@ -65,7 +65,7 @@ static void write_gaps(const struct profile *profile, const struct activity *act
          i++) {
         struct culprit culprit =
             stacks_culprit(profile, &(interval_vec){&gaps.items[i], 1}, STACKS_OF_MAIN_THREAD);
-        AUTO_FREE char *frame = frame_shorten(culprit.frame);
+        AUTO_FREE char *frame = culprit_describe(culprit);
         if (*frame || (profile->steps.count && !activity->inferences))
             table->title = "Longest gaps in which nothing probed ran";
         table_number(table, (double)interval_length(gaps.items[i]));

@@ -158,7 +158,9 @@ def checkpoints():
 
     saver = SlowDisk(f"{folder.name}/model.keras")
     saver.folder = folder
-    return fitting(compiled_model(), make_dataset(8), watch, epochs=3, callbacks=[saver])
+    return fitting(
+        compiled_model(), without_prefetch(make_dataset(8)), watch, epochs=3, callbacks=[saver]
+    )
 
 
 def validation():
