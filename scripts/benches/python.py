@@ -12,10 +12,10 @@ from harness import JOBS, Job, only_profile, python, trace
 from xspace import Space
 
 VERSIONS = ("3.10", "3.11", "3.12", "3.13")
-ROUNDS = 151
+ROUNDS = 251
 DEPTH = 40
 IDLE_THREADS = 8
-WORK_SECONDS = 0.05
+WORK_SECONDS = 0.03
 LEVELS = {
     "level 1": ("--python-tracer-level", "1"),
     # Level 0 samples only beside something else, here a probe that fires once.
