@@ -54,6 +54,7 @@ struct error *dump_start(struct session *session, struct interval window, const 
     AUTO_VEC VEC(int) kept = {0};
     vec_push(&kept, session->output.logdir_fd);
     vec_push(&kept, session->output.runs_fd);
+    vec_push(&kept, session->output.spool_fd);
     vec_each(file, &spool->files)
         vec_push(&kept, file->fd);
     return worker_start(worker, convert, &snapshot, kept.items, kept.count);

@@ -1,16 +1,21 @@
 #include "session/output.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/utsname.h>
 #include <time.h>
 
 #include "base/file.h"
+#include "base/log.h"
 
-/* Conversion sorts twice and then writes the profile. */
-#define CONVERSION_FACTOR 3
+/* Conversion sorts twice and then writes the profile. A record of 32 bytes takes 56 and 48 in the
+ * two sorts, and 14 in the profile. */
+#define CONVERSION_FACTOR 6
 #define MAX_RESERVE ((uint64_t)1 << 30)
 #define RESERVE_DIVISOR 20
 
@@ -39,9 +44,45 @@ void output_close(struct output *output)
     *output = (struct output)OUTPUT_CLOSED;
 }
 
+/* A tracer locks its spool before it writes the index. Another host's lock may not show here. */
+static bool is_abandoned(int logdir, const char *name, const char *host)
+{
+    AUTO_FREE char *part = xformat(".%s.", host);
+    if (!text_ends(text_of(name), ".spool") || !strstr(name, part))
+        return false;
+    AUTO_CLOSE int folder = openat(logdir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return folder >= 0 && faccessat(folder, SPOOL_INDEX, F_OK, AT_EACCESS) == 0 &&
+           flock(folder, LOCK_SH | LOCK_NB) == 0;
+}
+
+static void mention_abandoned(const struct output *output, const char *host)
+{
+    struct dirent **entries = NULL;
+    AUTO_FREE char *newest = NULL;
+    unsigned found = 0;
+    int count = scandirat(output->logdir_fd, ".", &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        if (is_abandoned(output->logdir_fd, entries[i]->d_name, host)) {
+            free(newest);
+            newest = xformat("%s/%s", output->logdir, entries[i]->d_name);
+            found++;
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    if (!newest)
+        return;
+    AUTO_FREE char *spool = text_shell_quote(newest);
+    AUTO_FREE char *logdir = text_shell_quote(output->logdir);
+    say("%s holds %u interrupted or kept recording%s; finish one with `xprof-bpf convert %s -o "
+        "%s`, or delete it",
+        output->logdir, found, plural(found), spool, logdir);
+}
+
 struct error *output_make_spool(struct output *output, const char *run)
 {
     AUTO_FREE char *host = output_host_name();
+    mention_abandoned(output, host);
     for (int attempt = 0; output->spool_fd < 0; attempt++) {
         free(output->spool_name);
         output->spool_name = xformat("%s.%s.%d.spool", run, host, getpid() + attempt);
@@ -54,7 +95,17 @@ struct error *output_make_spool(struct output *output, const char *run)
                 error_system(errno, "cannot create %s/%s", output->logdir, output->spool_name),
                 "give -o a folder that you can write to");
     }
+    flock(output->spool_fd, LOCK_EX | LOCK_NB);
     return NULL;
+}
+
+int output_draft_folder(const struct output *output)
+{
+    /* The kernel compares the mounts before it looks for the file. */
+    bool movable = output->spool_fd >= 0 &&
+                   renameat(output->spool_fd, "absent", output->runs_fd, "absent") < 0 &&
+                   errno == ENOENT;
+    return movable ? output->spool_fd : output->runs_fd;
 }
 
 void output_remove_spool(struct output *output)

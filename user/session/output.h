@@ -20,6 +20,9 @@ FALLIBLE output_open(const char *logdir, struct output *output);
 void output_close(struct output *output);
 
 FALLIBLE output_make_spool(struct output *output, const char *run);
+/* Where to write a profile before it is renamed into its run: if possible the spool, so that a
+ * killed tracer leaves nothing else. */
+int output_draft_folder(const struct output *output);
 void output_remove_spool(struct output *output);
 /* Whether the disk could still take the conversion of a spool of this size, and keep a reserve. */
 bool output_has_room(const struct output *output, uint64_t spool_size);

@@ -76,7 +76,7 @@ static struct error *write_draft(const struct output *output, struct timeline *t
                                  struct drafts *drafts)
 {
     AUTO_FREE char *host = output_file_name(timeline->host);
-    AUTO_FREE char *name = xformat(".%s-%d-%lu.partial", host, getpid(), clock_now());
+    AUTO_FREE char *name = xformat(".%s-%d-%lu" SPOOL_DRAFT, host, getpid(), clock_now());
     AUTO_CLOSE int fd = openat(drafts->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
         return error_system(errno, "cannot create a profile in %s", output->logdir);
@@ -131,7 +131,7 @@ static struct error *set_aside(const struct run *main, const struct drafts *draf
 struct error *publish_run(const struct output *output, struct spool *spool,
                           const struct interval *window, const char *suffix, string_vec *files)
 {
-    CLEANUP(drafts_free) struct drafts drafts = {output->runs_fd};
+    CLEANUP(drafts_free) struct drafts drafts = {output_draft_folder(output)};
     for (uint32_t process = 0; process < MIN(spool->processes.count, SPOOL_MAX_PROCESSES);
          process++) {
         AUTO(timeline) *timeline = NULL;

@@ -98,9 +98,15 @@ struct error *roster_attach(struct session *session)
         struct target *target = session->targets.items[i];
         pid_t pid = target->process->pid;
         struct error *error = target->exited ? NULL : attach(session, target);
+        if (error && !process_alive(target->process)) {
+            error_destroy(error);
+            error = error_new("process %d exited while its probes were being placed", pid);
+        }
+        bool alone = session->targets.count == 1 && !session->settings->wait;
         if (!error) {
             i++;
-        } else if (was_named(session, pid) || (session->targets.count == 1 && exists(pid))) {
+        } else if (alone || pid == session->command.pid ||
+                   (was_named(session, pid) && exists(pid))) {
             return error;
         } else {
             pass_over(session, pid, error);

@@ -25,6 +25,7 @@
 #define SPOOL_INDEX "index"
 #define SPOOL_NEW_INDEX "index.new"
 #define SPOOL_CALLS "calls-"
+#define SPOOL_DRAFT ".partial" /* ends the name of a profile that is being written from it */
 #define SPOOL_MAX_PROCESSES UINT16_MAX
 
 struct spool_header {

@@ -73,11 +73,16 @@ static int is_call_file(const struct dirent *entry)
     return text_starts(text_of(entry->d_name), SPOOL_CALLS);
 }
 
-static string_vec list_call_files(int folder)
+static int is_own_file(const struct dirent *entry)
+{
+    return is_call_file(entry) || text_ends(text_of(entry->d_name), SPOOL_DRAFT);
+}
+
+static string_vec list_files(int folder, int (*wanted)(const struct dirent *))
 {
     string_vec names = {0};
     struct dirent **entries = NULL;
-    int count = scandirat(folder, ".", &entries, is_call_file, versionsort);
+    int count = scandirat(folder, ".", &entries, wanted, versionsort);
     for (int i = 0; i < count; i++) {
         vec_push(&names, xstrdup(entries[i]->d_name));
         free(entries[i]);
@@ -93,7 +98,7 @@ struct error *spool_open(int folder, struct spool **out)
     spool_file_each(spool->files.items, WHOLE_FILE, load, spool);
     if (!spool->info.host)
         return error_new("its index is empty or damaged");
-    CLEANUP(strings_free) string_vec names = list_call_files(folder);
+    CLEANUP(strings_free) string_vec names = list_files(folder, is_call_file);
     vec_each(name, &names)
         TRY(spool_file_open(folder, *name, vec_push(&spool->files, {-1})));
     *out = TAKE(spool);
@@ -210,7 +215,7 @@ struct error *spool_each(struct spool *spool, record_visitor *visit, void *conte
 
 void spool_remove(int folder)
 {
-    CLEANUP(strings_free) string_vec names = list_call_files(folder);
+    CLEANUP(strings_free) string_vec names = list_files(folder, is_own_file);
     vec_each(name, &names)
         unlinkat(folder, *name, 0);
     unlinkat(folder, SPOOL_NEW_INDEX, 0);
