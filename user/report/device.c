@@ -68,9 +68,8 @@ static struct row *row_of(struct state *state, const struct xevent *event, uint3
 /* Events mostly come in order, so joining each to the last keeps the set small. */
 static void include(interval_vec *set, struct interval when)
 {
-    struct interval *last = set->count ? vec_last(set) : NULL;
-    if (last && when.start >= last->start && when.start <= last->end)
-        last->end = MAX(last->end, when.end);
+    if (set->count && when.start >= vec_last(set)->start && when.start <= vec_last(set)->end)
+        vec_last(set)->end = MAX(vec_last(set)->end, when.end);
     else if (when.end > when.start)
         vec_push(set, when);
 }

@@ -114,16 +114,17 @@ static int by_handle_and_time(const void *left, const void *right)
                                           : ORDER(a->kind, b->kind);
 }
 
+/* The later sighting wins: a flight recorder keeps old facts, and drops the calls between them. */
 static void merge(struct life *life, const struct life *more)
 {
-    if (more->name && (!life->name || life->name_is_cut)) {
+    if (more->name && (!life->name || !more->name_is_cut)) {
         life->name = more->name;
         life->name_is_cut = more->name_is_cut;
     }
     if (more->block[0])
         memcpy(life->block, more->block, sizeof(life->block));
-    life->kind = life->kind ? life->kind : more->kind;
-    life->device = life->device ? life->device : more->device;
+    life->kind = more->kind ? more->kind : life->kind;
+    life->device = more->device ? more->device : life->device;
 }
 
 /* An object that was replaced while we read it tells nothing. */

@@ -236,6 +236,8 @@ void learn_from_call(struct watch *watch, const struct call *call)
         map_remove(&state->handles, handle);
         if (!state->kernel_known)
             learn_kernel(watch, call, handle);
+        if (!state->kernel_known) /* so only this call can name it */
+            spool_retain(watch->recorder->spool, call->record);
         break;
     case ZE_CREATE_LIST:
     case ZE_CREATE_IMMEDIATE:

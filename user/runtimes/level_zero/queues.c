@@ -104,13 +104,12 @@ static size_t queue_index(const struct context *context, uint64_t handle)
     struct queues *queues = context->queues;
     const struct life *life = handles_life(context->handles, handle, context->call->record->start);
     uint64_t *index = map_at(&queues->queue_index, handle);
-    struct queue *old = *index ? &queues->all.items[*index - 1] : NULL;
-    if (old && old->life == life)
+    if (*index && queues->all.items[*index - 1].life == life)
         return *index - 1;
-    if (old)
-        vec_free(&old->recorded);
+    if (*index)
+        vec_free(&queues->all.items[*index - 1].recorded);
     /* Signals may still refer to one that had work. */
-    if (!old || old->number)
+    if (!*index || queues->all.items[*index - 1].number)
         *index = queues->all.count + 1;
     *vec_at(&queues->all, *index - 1) = (struct queue){life, .seen_empty = life->seen_created};
     return *index - 1;
@@ -142,10 +141,10 @@ static void open_line(struct queues *queues, struct queue *queue, bool is_list)
     queue->number = device_add_queue(&queues->devices, gpu->number, name);
 }
 
-static void flush_clocks(struct queues *queues)
+static void flush_clocks(struct queues *queues, bool all)
 {
     vec_each(gpu, &queues->gpus)
-        device_clock_flush(&gpu->clock, &queues->devices);
+        device_clock_flush(&gpu->clock, &queues->devices, all);
 }
 
 static void run(const struct context *context, size_t index, const struct command *command)
@@ -167,7 +166,7 @@ static void run(const struct context *context, size_t index, const struct comman
                                    &command->work, context->event);
         signal.through = signal.through == previous ? signal.own : signal.through;
         if (++queues->submissions % FLUSH_PERIOD == 0)
-            flush_clocks(queues);
+            flush_clocks(queues, false);
     }
     if (command->holds_later)
         queue->ordered = signal.through;
@@ -317,7 +316,7 @@ void queues_follow(struct queues *queues, const struct handles *handles, struct 
 
 void queues_finish(struct queues *queues, struct timeline *timeline)
 {
-    flush_clocks(queues);
+    flush_clocks(queues, true);
     devices_finish(&queues->devices, timeline);
 }
 

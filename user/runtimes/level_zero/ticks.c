@@ -95,25 +95,55 @@ static double start_after(const struct device_clock *clock, const struct tick_sa
     return (int32_t)(sample->ticks.start - base_ticks) * clock->tick;
 }
 
-/* Places the counter for as many samples as one placement fits, and gives their number. */
-static size_t place(struct device_clock *clock, const struct tick_sample *samples, size_t count)
+/* The last sample that was submitted after all before it had ended, or 0. The placement can change
+ * there without making work overlap. */
+static size_t last_pause(const struct tick_sample *samples, size_t count)
 {
-    /* The limits are on when the first sample's work started, counted from its submission. */
+    size_t pause = 0;
+    uint64_t seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        pause = samples[i].bound.start >= seen ? i : pause;
+        seen = MAX(seen, samples[i].bound.end);
+    }
+    return pause;
+}
+
+/* On when the first sample's work started, counted from its submission. */
+struct limits {
+    double earliest, latest;
+};
+
+/* Gives the number of samples that one placement fits. */
+static size_t find_limits(const struct device_clock *clock, const struct tick_sample *samples,
+                          size_t count, struct limits *limits)
+{
     uint64_t origin = samples->bound.start;
-    double earliest = -INFINITY;
-    double latest = INFINITY;
+    *limits = (struct limits){-INFINITY, INFINITY};
     size_t taken = 0;
     for (; taken < count && samples[taken].bound.start - origin <= PLACEMENT_SPAN; taken++) {
         const struct tick_sample *sample = &samples[taken];
         double start = start_after(clock, sample, samples->ticks.start);
-        double low = fmax(earliest, since(sample->bound.start, origin) - start);
-        double high = fmin(latest, since(sample->bound.end, origin) - start -
-                                       length_in_ticks(sample) * clock->tick);
-        if (taken && low > high)
+        double end = start + length_in_ticks(sample) * clock->tick;
+        double earliest = fmax(limits->earliest, since(sample->bound.start, origin) - start);
+        double latest = fmin(limits->latest, since(sample->bound.end, origin) - end);
+        if (taken && earliest > latest)
             break;
-        earliest = low;
-        latest = fmax(low, high);
+        *limits = (struct limits){earliest, fmax(earliest, latest)};
     }
+    return taken;
+}
+
+/* Places the counter for the first few samples, and gives their number. */
+static size_t place(struct device_clock *clock, const struct tick_sample *samples, size_t count)
+{
+    struct limits limits;
+    size_t taken = find_limits(clock, samples, count, &limits);
+    size_t pause = taken < count ? last_pause(samples, taken + 1) : 0;
+    if (pause)
+        taken = find_limits(clock, samples, pause, &limits);
+    uint64_t origin = samples->bound.start;
+    double earliest = limits.earliest;
+    double latest = limits.latest;
     /* Moving as little as possible keeps neighbouring work from overlapping. */
     double before =
         since(clock->base_time, origin) + start_after(clock, samples, clock->base_ticks);
@@ -133,7 +163,7 @@ static int by_submission(const void *left, const void *right)
                                             : ORDER(a->ticket, b->ticket);
 }
 
-void device_clock_flush(struct device_clock *clock, struct devices *devices)
+void device_clock_flush(struct device_clock *clock, struct devices *devices, bool all)
 {
     struct tick_sample *samples = clock->samples.items;
     vec_sort(&clock->samples, by_submission);
@@ -151,8 +181,10 @@ void device_clock_flush(struct device_clock *clock, struct devices *devices)
         else
             samples[count++] = *sample;
     }
-    for (size_t i = 0; i < count;) {
-        for (size_t end = i + place(clock, samples + i, count - i); i < end; i++) {
+    size_t pause = all ? 0 : last_pause(samples, count);
+    size_t done = pause > count / 2 ? pause : count;
+    for (size_t i = 0; i < done;) {
+        for (size_t end = i + place(clock, samples + i, done - i); i < end; i++) {
             /* Each end is rounded by itself, so that work that abuts still does. */
             double start = start_after(clock, &samples[i], clock->base_ticks);
             double stop = start + length_in_ticks(&samples[i]) * clock->tick;
@@ -161,5 +193,7 @@ void device_clock_flush(struct device_clock *clock, struct devices *devices)
                                            clock->base_time + (uint64_t)llround(stop)});
         }
     }
-    clock->samples.count = 0;
+    clock->samples.count = count - done;
+    if (done < count)
+        memmove(samples, samples + done, (count - done) * sizeof(*samples));
 }

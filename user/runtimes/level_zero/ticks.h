@@ -35,5 +35,5 @@ struct device_clock {
 bool ticks_of_packets(struct text packets, uint32_t word_size, uint32_t stride,
                       struct ticks *ticks);
 
-/* Times the samples' work, and forgets them. */
-void device_clock_flush(struct device_clock *clock, struct devices *devices);
+/* Times the samples' work, and forgets them. Unless `all`, the latest may be kept for next time. */
+void device_clock_flush(struct device_clock *clock, struct devices *devices, bool all);
