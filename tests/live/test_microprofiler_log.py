@@ -332,6 +332,8 @@ def test_a_port_without_a_timer(imported, form):
         (gzip.compress(encoded(as_csv([("ADD", 1)]))), "compressed with gzip"),
         (b"\x1c\0\0\0TFL3\0\0", "it is a model"),
         (encoded(as_csv([])), "header, but no rows"),
+        (b"Event,Tag,Ticks\n0,mine,1.5\n", "no line after the header on line 1"),
+        (b"Ticks,Tag,Event\n700,ADD,1\n", "not in MicroProfiler's order"),
         (encoded(as_tags([("ADD", 1)], [("ADD", 7)])), "do not add up"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

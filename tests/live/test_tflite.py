@@ -312,6 +312,14 @@ def test_a_library_that_only_the_user_can_name(start, logdir):
     assert "never loaded libmissing.so" in tracer.messages
 
 
+def test_a_job_that_only_imported_tensorflow_is_not_scanned(logdir):
+    job = TensorFlowJob()
+    tracer = trace(job, logdir, "-v")
+    assert "probing InvokeSubgraph" in tracer.messages
+    assert "a scan for" not in tracer.messages
+    assert "TensorFlow Lite" not in tracer.messages
+
+
 def test_check_lists_the_kernels(start):
     output = xprof_bpf("check", "-p", start("micro", "convolutional").pid).stdout
     assert "runs TensorFlow Lite" in output

@@ -12,6 +12,7 @@ enum role {
     RUN_DELEGATED,
     NAME_TYPE,
     NAME_OPERATOR,
+    NUMPY_API,
 };
 
 static const struct wanted {
@@ -30,6 +31,7 @@ static const struct wanted {
     {"xnn_run_operator_with_index", false, RUN_DELEGATED},
     {"xnn_operator_type_to_string", false, NAME_TYPE},
     {"xnn_operator_type_to_string_v2", false, NAME_OPERATOR},
+    {"_tflite_numpy_api", false, NUMPY_API},
 };
 
 /* Messages of the functions that run a subgraph, which survive stripping. */
@@ -80,7 +82,8 @@ static void take_symbol(const struct wanted *row, struct symbol symbol, struct e
                                [ALLOCATE] = &engine->allocate,
                                [RUN_DELEGATED] = &engine->run_delegated,
                                [NAME_TYPE] = &engine->type_name,
-                               [NAME_OPERATOR] = &engine->operator_name};
+                               [NAME_OPERATOR] = &engine->operator_name,
+                               [NUMPY_API] = &engine->numpy_api};
     /* Of two overloads, the small one only calls the other. */
     if (symbol.size > places[row->role]->size)
         *places[row->role] = symbol;
@@ -94,7 +97,8 @@ static void find_symbols(const struct image *image, struct engine *micro, struct
     CLEANUP(matches_free) match_vec matches = {0};
     symbols_search(image, SCOPE_ALL, patterns, COUNT(patterns), &matches);
     vec_each(match, &matches)
-        if (match->symbol.kind == SYMBOL_FUNCTION)
+        if (match->symbol.kind ==
+            (wanted[match->pattern].role == NUMPY_API ? SYMBOL_DATA : SYMBOL_FUNCTION))
             take_symbol(&wanted[match->pattern], match->symbol,
                         wanted[match->pattern].micro ? micro : lite);
     micro->micro = micro->invoke.size > 0;
@@ -149,4 +153,12 @@ void engines_find(struct module *module, bool named, engine_vec *engines)
         vec_push(engines, micro);
     if (lite.lite)
         vec_push(engines, lite);
+}
+
+/* The Python binding imports NumPy's functions when it builds its first interpreter. */
+bool engine_may_be_in_use(const struct engine *engine)
+{
+    struct module *module = engine->module;
+    return !engine->bundled || !engine->numpy_api.size ||
+           PEEK(module->process, module_bias(module) + engine->numpy_api.address, uint64_t);
 }

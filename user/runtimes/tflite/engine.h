@@ -14,11 +14,11 @@ struct engine {
     struct module *module;
     bool micro, lite; /* one of them */
     bool bundled;     /* TensorFlow loads it into every job, whether that uses it or not */
-    bool in_use;      /* it may have an interpreter already */
+
     struct extent mapped;
 
     /* A size of 0 means that the file has no such symbol. */
-    struct symbol invoke, allocate, run_delegated, type_name, operator_name;
+    struct symbol invoke, allocate, run_delegated, type_name, operator_name, numpy_api;
 
     uint16_t invoke_source; /* NO_SOURCE if inferences must be made up from their layers */
     bool delegated_probed;
@@ -31,13 +31,14 @@ typedef VEC(struct engine) engine_vec;
  * is `named` by the user. */
 void engines_find(struct module *module, bool named, engine_vec *engines);
 
+/* False if it has surely built no interpreter yet, so that a training job is spared the scan. */
+bool engine_may_be_in_use(const struct engine *engine);
+
 /* Append the interpreters of these engines, in all of the target's private memory or just after
  * one address. */
 void scan_process(const struct process *process, const engine_vec *engines, subgraph_vec *found);
 void scan_object(const struct process *process, const engine_vec *engines, uint64_t address,
                  subgraph_vec *found);
-/* Whether the process has that page of code mapped in, as it does once it has run code nearby. */
-bool scan_code_is_resident(const struct process *process, uint64_t address);
 
 void xnnpack_learn_types(struct decoder *decoder, struct engine *engine);
 /* Such as "Convolution (NHWC, F32)", or NULL. */

@@ -20,7 +20,8 @@ struct parser {
     uint32_t line;
     bool unterminated; /* this line is the last, and has no end */
     uint32_t cut_line, first_damaged, damaged;
-    bool had_header;
+    uint32_t header_line, shuffled_line; /* the latest header, and one with other columns */
+    bool output_follows;                 /* the latest header */
 };
 
 /* ---- Each of these removes something from the end of `rest`, with the blanks before it. ---- */
@@ -132,7 +133,7 @@ static bool read_csv_row(struct parser *parser, struct text tag, int64_t ticks)
     /* The program may print other comma-separated numbers, and the capture may lack the header. */
     const log_row_vec *rows = &parser->rows[LOG_CSV];
     int64_t expected = rows->count && !parser->opening ? vec_last(rows)->number + 1 : 0;
-    bool named = isalpha((unsigned char)*tag.data) || *tag.data == '_';
+    bool named = isalpha((unsigned char)*tag.data) || *tag.data == '_' || *tag.data & 0x80;
     if (!operator_is_builtin(tag) && !(parser->table == LOG_CSV && named &&
                                        (number == expected || names_find(&parser->log->tags, tag))))
         return false;
@@ -172,6 +173,16 @@ static bool read_table_row(struct parser *parser, struct text rest)
     return true;
 }
 
+/* Rows under such a header would be read with their numbers exchanged. */
+static bool note_shuffled_header(struct parser *parser, struct text word)
+{
+    bool shuffled = word.length == strlen("eventtagticks") && text_contains(word, "event") &&
+                    text_contains(word, "tag") && text_contains(word, "ticks");
+    if (shuffled)
+        parser->shuffled_line = parser->line;
+    return shuffled;
+}
+
 static bool read_header(struct parser *parser, struct text line)
 {
     char letters[MAX_LINE];
@@ -184,8 +195,10 @@ static bool read_header(struct parser *parser, struct text line)
     else if (text_contains(word, "uniquetagtotalticks"))
         parser->table = LOG_TOTALS;
     else
-        return false;
-    parser->opening = parser->had_header = true;
+        return note_shuffled_header(parser, word);
+    parser->opening = true;
+    parser->header_line = parser->line;
+    parser->output_follows = false;
     return true;
 }
 
@@ -229,6 +242,7 @@ static void read_line(struct parser *parser, struct text whole)
     parser->opening = opening;
     if (read_table_row(parser, line))
         return;
+    parser->output_follows = true;
     if (!looks_like_row(parser, line)) {
         parser->opening |= parser->table == LOG_EVENTS;
     } else if (parser->unterminated) {
@@ -250,7 +264,12 @@ static struct error *explain_emptiness(const struct parser *parser, struct text 
                                       "row is whole",
                                       parser->first_damaged),
                             "%s", remedy);
-    if (parser->had_header)
+    if (parser->header_line && parser->output_follows)
+        return error_remedy(
+            error_new("no line after the header on line %u is a row of its table",
+                      parser->header_line),
+            "give the table as it was printed, with plain whole numbers and no further columns");
+    if (parser->header_line)
         return error_remedy(error_new("it has a MicroProfiler's header, but no rows"),
                             "pass the profiler to the MicroInterpreter, build without "
                             "TF_LITE_STRIP_ERROR_STRINGS, and log after Invoke()");
@@ -289,6 +308,10 @@ struct error *log_read_rows(struct text text, struct log *log)
         parser.unterminated = line.data + line.length == text.data + text.length;
         read_line(&parser, line);
     }
+    if (parser.shuffled_line)
+        return error_remedy(error_new("the columns on line %u are not in MicroProfiler's order",
+                                      parser.shuffled_line),
+                            "order them Event, Tag, Ticks");
     log->format = best_format(&parser);
     if (!parser.rows[log->format].count)
         return explain_emptiness(&parser, text);

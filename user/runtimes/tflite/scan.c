@@ -89,12 +89,6 @@ static void scan_mapping(struct scan *scan, const struct mapping *mapping)
     }
 }
 
-static int open_pagemap(const struct process *process)
-{
-    AUTO_FREE char *path = xformat("/proc/%d/pagemap", process->pid);
-    return open(path, O_RDONLY | O_CLOEXEC);
-}
-
 /* Not a device's memory or a shared file: the heap, stacks, and the variables of files of code. */
 static bool may_hold_interpreter(const struct process *process, const struct mapping *mapping)
 {
@@ -122,7 +116,8 @@ void scan_process(const struct process *process, const engine_vec *engines, subg
     if (gone)
         return;
     AUTO_FREE uint64_t *buffer = xcalloc(CHUNK_PAGES * PAGE / 8 + 1 + MARGIN, sizeof(uint64_t));
-    AUTO_CLOSE int pagemap = open_pagemap(process);
+    AUTO_FREE char *path = xformat("/proc/%d/pagemap", process->pid);
+    AUTO_CLOSE int pagemap = open(path, O_RDONLY | O_CLOEXEC);
     struct scan scan = {process, engines, found, buffer, .pagemap = pagemap};
     vec_sort(&mappings.all, by_promise);
     vec_each(mapping, &mappings.all)
@@ -140,12 +135,4 @@ void scan_object(const struct process *process, const engine_vec *engines, uint6
     scan_range(&scan, address, in_page);
     if (in_page < MAX_DISTANCE)
         scan_range(&scan, address + in_page, MAX_DISTANCE - in_page);
-}
-
-bool scan_code_is_resident(const struct process *process, uint64_t address)
-{
-    AUTO_CLOSE int pagemap = open_pagemap(process);
-    uint64_t page;
-    return file_read_at(pagemap, &page, sizeof(page), address / PAGE * sizeof(page)) &&
-           page & PAGE_PRESENT;
 }

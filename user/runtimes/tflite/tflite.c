@@ -92,10 +92,7 @@ static void inspect(struct watch *watch, struct module *module)
     for (struct engine *engine = state->engines.items + first;
          first < state->engines.count && engine <= vec_last(&state->engines); engine++) {
         bool active = watch->active;
-        /* Before our own probe maps the page in. */
-        engine->in_use =
-            !engine->bundled ||
-            scan_code_is_resident(watch->process, module_bias(module) + engine->invoke.address);
+
         probe_engine(watch, engine);
         watch->active = active || !engine->bundled;
     }
@@ -130,7 +127,7 @@ static void begin(struct watch *watch)
     struct state *state = watch->state;
     bool in_use = false;
     vec_each(engine, &state->engines)
-        in_use |= engine->in_use;
+        in_use |= engine_may_be_in_use(engine);
     if (in_use && wants_layers(watch))
         scan(watch);
 }
