@@ -212,6 +212,17 @@ def test_a_program_that_is_out_of_reach_needs_more(host, tmp_path, change, more)
     assert_steps(tmp_path / "more", 1, tids[-1])
 
 
+def test_another_users_folder_needs_dac_override(host, tmp_path):
+    _, pids, tids = start_stepper(host)
+    for name, more, status in (("few", [], 1), ("more", ["DAC_OVERRIDE"], 0)):
+        where = (host, pids[-2], tmp_path / name)
+        command = sidecar_command(*where, "-p", 1, *TWO_STEPS, capabilities=CAPABILITIES + more)
+        os.chown(tmp_path / name, JOB_USER, JOB_USER)
+        done = run(*command, status=status)
+        assert ("a folder that you can write to" in done.stderr) == bool(status)
+    assert_steps(tmp_path / "more", 1, tids[-1])
+
+
 @pytest.mark.slow
 def test_linux_6_1_needs_sys_admin_and_no_more(tmp_path):
     make("static")

@@ -6,7 +6,7 @@ import re
 import shlex
 
 import pytest
-from harness import CACHE, JOBS, ROOT, only_profile, profiles
+from harness import CACHE, JOBS, ROOT, Job, only_profile, profiles, python
 from kubernetes_cluster import OTHER_TAG, Cluster
 from sandbox import TRAINER_IMAGE, Sandbox, need
 from xspace import Space
@@ -127,6 +127,19 @@ def test_kubectl_debug_profiles_a_pod_that_nobody_prepared(cluster, logdir):
     assert granted == {"add": ["BPF", "PERFMON", "SYS_PTRACE"], "drop": ["ALL"]}
     assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
     cluster.kubectl("delete", "pod/plain", "--wait=false")
+
+
+def test_serve_answers_through_port_forward(cluster, logdir):
+    job = cluster.read(MANIFESTS / "serve.yaml")
+    job["spec"]["template"]["spec"]["initContainers"][0]["args"].append(PROBE)
+    pod = start(cluster, job)
+    _, tid = greeting(cluster, pod)
+    cluster.wait(lambda: "listening on" in cluster.logs(pod, "xprof-bpf"), "the server")
+    tunnel = Job(*cluster.host.enter, *cluster.command("port-forward", "job/training", 6009))
+    assert "127.0.0.1:6009" in tunnel.greeting
+    client = "import sys, tensorflow as tf; tf.profiler.experimental.client.trace(*sys.argv[1:], 9000)"
+    cluster.host.run(python("tf-new"), "-c", client, "grpc://localhost:6009", logdir)
+    assert {event.line_id for event in Space(only_profile(logdir)).named("train_step")} == {tid}
 
 
 def test_the_sidecar_as_shipped_records_tensorflow(cluster, volume):
