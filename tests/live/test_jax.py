@@ -72,6 +72,14 @@ def test_xprof_shows_the_step_time(job, logdir, flags):
     assert float(shown) == pytest.approx(statistics.mean(times[1:-1]) * 1000, rel=0.05)
 
 
+def test_the_steps_of_a_loop_that_runs_ahead_add_up(job, logdir):
+    with trace(job, logdir):
+        seconds = job.call("run_ahead", steps=100)
+    steps = Space(only_profile(logdir)).steps()
+    assert len(steps) == 100
+    assert sum(step.duration for step in steps) / 1e9 == pytest.approx(seconds, rel=0.05)
+
+
 def test_compiling_ahead_of_time_and_errors(job, logdir):
     with trace(job, logdir):
         assert job.call("fail") == "caught"

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import TensorFlowJob, only_profile, trace, xprof_bpf
+from harness import FIXTURES, TensorFlowJob, only_profile, report, trace, xprof_bpf
 from xspace import Space, xprof_tools
 
 MEGABYTE = 1 << 20
@@ -50,6 +50,10 @@ def test_xprof_shows_the_peak(job, logdir, tmp_path, flags):
     assert int(ours["peakStats"]["peakBytesInUse"]) == pytest.approx(PEAK * MEGABYTE, abs=SLACK)
     assert ours["peakStats"]["peakBytesInUse"] == native["peakStats"]["peakBytesInUse"]
     assert ours["memoryCapacity"] == native["memoryCapacity"]
+    (row,) = report(logdir)["memory"]
+    assert row == report(tmp_path / "native")["memory"][0]
+    assert row["peak_bytes"] == int(ours["peakStats"]["peakBytesInUse"])
+    assert row["start_bytes"] == row["end_bytes"] == pytest.approx(EARLIER * MEGABYTE, abs=SLACK)
     first = Space(only_profile(logdir)).named("MemoryAllocation")[0]
     assert "Fill" in first.stats["tf_op"]
     if "--enable-traceme" not in flags:
@@ -62,7 +66,11 @@ def test_the_jobs_own_profiler_adds_no_second_event(job, logdir, tmp_path):
     assert large_changes(logdir) == SCRIPT
 
 
-def test_a_cpu_job_pays_nothing_at_the_default_level(job):
+def test_the_default_level_probes_only_a_job_with_a_device(job, logdir):
     probe = "BFCAllocator::AddTraceMe"
     assert probe not in xprof_bpf("check", "-p", job.pid).stdout
-    assert probe in xprof_bpf("check", "-p", job.pid, "--host-tracer-level", 3).stdout
+    job.run(script=[], load=str(FIXTURES / "libdevice_mark.so"))
+    assert probe not in xprof_bpf("check", "-p", job.pid, "--device-tracer-level", 0).stdout
+    with trace(job, logdir):
+        job.run(script=SCRIPT)
+    assert large_changes(logdir) == SCRIPT

@@ -146,6 +146,25 @@ def test_the_budget_ends_traceme_but_not_the_capture(double, logdir):
     assert any("--traceme-budget" in text for text in Space(only_profile(logdir)).warnings)
 
 
+def test_a_followed_child_keeps_to_the_budget_too(double, logdir):
+    tracer = trace(double, logdir, FLAG, "--traceme-budget", "1M", "--follow-children")
+    double.ask("hand_over")
+    tracer.expect("is already at level 2")
+    wait_for(lambda: double.ask("levels 5000") == "-1", "the budget")
+    assert "at the budget of 1" in tracer.finish().messages
+    assert Space(only_profile(logdir)).counts()["second"] >= 5000
+
+
+def test_every_recorder_of_a_process(bpf, logdir):
+    library = str(FIXTURES / "librecorder_copy.so")
+    job = Job.fixture("recorder", env=os.environ | {"LD_PRELOAD": library})
+    with trace(job, logdir, FLAG):
+        job.ask("levels 1")
+        assert job.ask("copy") == "2"
+    assert [job.ask("level"), job.ask("copy")] == ["-1", "-1"]
+    assert Space(only_profile(logdir)).counts() == {"first": 1, "second": 1, "from the copy": 1}
+
+
 def test_a_command_is_switched_on_too(bpf, logdir):
     tracer = Tracer("-o", logdir, FLAG, "--", FIXTURES / "recorder", stdin=subprocess.PIPE)
 

@@ -208,7 +208,7 @@ void memory_finish(struct memory *memory, struct timeline *timeline)
     }
     if (!names)
         return;
-    AUTO_FREE char *frees = memory->unseen_frees ? xformat(", nor were %s free%s of it",
+    AUTO_FREE char *frees = memory->unseen_frees ? xformat(", and %s free%s had to be ignored",
                                                            format_count(memory->unseen_frees).text,
                                                            plural(memory->unseen_frees))
                                                  : xstrdup("");

@@ -58,6 +58,16 @@ def train(steps=20, pause=0.0, native_logdir=None, native_level=2, validation=0,
     return times
 
 
+def run_ahead(steps):
+    """Never waits until the end, so that launches queue up. Gives the whole time."""
+    weights, x = WEIGHTS, DATA[0]
+    began = time.perf_counter()
+    for _ in range(steps):
+        weights, _ = train_step(weights, x)
+    jax.block_until_ready(weights)
+    return time.perf_counter() - began
+
+
 def recompile(sizes):
     """Each size is a new shape. Gives the time of each call, without the wait for its result."""
     times = []

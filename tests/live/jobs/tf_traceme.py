@@ -37,7 +37,9 @@ def allocations(earlier):
     tf.raw_ops.Empty(shape=[512 * MEGABYTE // 4], dtype=tf.float32)
     held = {earlier: allocate(earlier)}
 
-    def work(script, native_logdir=None):
+    def work(script, native_logdir=None, load=None):
+        if load:
+            ctypes.CDLL(load)
         if native_logdir:
             start_native_profiler(native_logdir, 2)
         for size in script:
