@@ -5,7 +5,7 @@ import signal
 import statistics
 
 import pytest
-from harness import CACHE, only_profile, run, trace
+from harness import CACHE, only_profile, run, trace, wait_for, xprof_bpf
 from traceme_tools import JaxJob, assert_covers, guardians_of, kinds, wait_until_gone
 from xspace import Space, xprof_tools
 
@@ -119,16 +119,23 @@ def test_a_recompile_is_one_event_with_traceme_too(job, logdir):
         job.call("recompile", sizes=[7, 7])
     space = Space(only_profile(logdir))
     assert [event.name for event in phases(space, "compile")] == ["Compile train_step"]
-    assert space.counts()["backend_compile_and_load"] == 1
+    (whole,), (backend,) = phases(space, "compile"), space.named("backend_compile_and_load")
+    assert whole.start < backend.start < backend.end <= whole.end
+    assert whole.line == backend.line
 
 
 def test_the_budget_bounds_what_the_job_retains(job, logdir, tmp_path):
     job.call("train", steps=2, native_logdir=str(tmp_path / "empties the recorder"))
     before = job.call("heap")
     with trace(job, logdir, "--enable-traceme", "--traceme-budget", "2M") as tracer:
-        while tracer.lines.empty():
+
+        def is_over_budget():
             job.call("train", steps=20)
-        tracer.expect("at the budget of 2")
+            while not tracer.lines.empty():
+                tracer.messages += tracer.lines.get()
+            return "at the budget of 2" in tracer.messages
+
+        wait_for(is_over_budget, "the budget")
         grown = job.call("heap") - before
         job.call("train", steps=100)
         assert job.call("heap") - before < grown + (1 << 18)
@@ -137,16 +144,25 @@ def test_the_budget_bounds_what_the_job_retains(job, logdir, tmp_path):
     assert stated / 3 < grown < stated
 
 
-def test_the_native_profiler_works_after_a_kill(job, logdir, tmp_path):
+@pytest.mark.parametrize("guardian_too", [False, True])
+def test_the_native_profiler_works_after_a_kill(job, logdir, tmp_path, guardian_too):
     tracer = trace(job, logdir, "--enable-traceme")
     job.call("train", steps=2)
-    guardians = guardians_of(tracer)
+    (guardian,) = guardians_of(tracer)
+    if guardian_too:
+        os.kill(guardian, signal.SIGSTOP)
     tracer.finish(signal.SIGKILL, status=-signal.SIGKILL)
-    wait_until_gone(guardians)
+    if guardian_too:
+        os.kill(guardian, signal.SIGKILL)
+    wait_until_gone([guardian])
+    assert ("repair -p" in xprof_bpf("check", "-p", job.pid).stderr) == guardian_too
+    if guardian_too:
+        assert "is off again" in xprof_bpf("repair", "-p", job.pid).stdout
     job.call("train", native_logdir=str(tmp_path / "native"))
     assert Space(only_profile(tmp_path / "native")).counts()["train"] == STEPS
 
 
+@pytest.mark.slow
 def test_a_stripped_build_is_explained(bpf, logdir, tmp_path):
     (real,) = (CACHE / "jax/lib").glob("*/site-packages/jaxlib/libjax_common.so")
     stripped = tmp_path / real.name
@@ -165,6 +181,9 @@ def test_an_older_jaxlib(bpf, tmp_path):
     job = JaxJob("jax-old")
     check_calls_and_steps(job, tmp_path / "steps")
     check_recompiles(job, tmp_path / "compiles")
+    with trace(job, tmp_path / "pmap", "--step-marker", "LoadedExecutable::Execute"):
+        job.call("mapped", steps=STEPS)
+    assert len(Space(only_profile(tmp_path / "pmap")).steps()) == STEPS
     with trace(job, tmp_path / "traceme", "--enable-traceme"):
         job.call("train")
     assert Space(only_profile(tmp_path / "traceme")).counts()["bätch"] == STEPS

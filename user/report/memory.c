@@ -45,9 +45,9 @@ static void on_event(void *context, const struct xevent *event)
 static void write_memory(void *context, const struct profile *profile, struct document *document)
 {
     static const struct column columns[] = {
-        {"peak_bytes", "peak", CELL_BYTES},        {"start_bytes", "at start", CELL_BYTES},
-        {"end_bytes", "at end", CELL_BYTES},       {"allocations", "allocations", CELL_COUNT},
-        {"frees", "frees", CELL_COUNT},            {"allocator", "allocator", CELL_TEXT},
+        {"peak_bytes", "peak", CELL_BYTES},  {"start_bytes", "at start", CELL_BYTES},
+        {"end_bytes", "at end", CELL_BYTES}, {"allocations", "allocations", CELL_COUNT},
+        {"frees", "frees", CELL_COUNT},      {"allocator", "allocator", CELL_TEXT},
     };
     const struct state *state = context;
     (void)profile;

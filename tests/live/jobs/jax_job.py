@@ -68,6 +68,13 @@ def run_ahead(steps):
     return time.perf_counter() - began
 
 
+def mapped(steps):
+    double, x = jax.pmap(lambda x: x * 2), np.ones((1, WIDTH), "float32")
+    for _ in range(steps):
+        x = double(x)
+    jax.block_until_ready(x)
+
+
 def recompile(sizes):
     """Each size is a new shape. Gives the time of each call, without the wait for its result."""
     times = []

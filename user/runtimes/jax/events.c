@@ -15,7 +15,8 @@ struct thread {
     struct interval outer;
     uint32_t function;    /* its name, or 0 */
     uint64_t compiled_at; /* the end of the last compile within it, or 0 */
-    uint64_t backend_time;
+    uint64_t child_end;   /* of the latest event that lies directly within it */
+    uint64_t backend_time, backend_end;
     bool unfinished;
     uint64_t waits_until;
 };
@@ -92,6 +93,22 @@ static void add_compile(struct thread *thread, struct timeline *timeline)
     timeline_add(timeline, &event);
 }
 
+/* A compile's event must nest with those around it, or the viewer would move one to another line.
+ * So it begins within TraceMe's event for the same call, and ends with whatever holds the compile.
+ */
+static void note_child(struct thread *thread, const struct call *call)
+{
+    const struct xb_record *record = call->record;
+    if (record->start >= thread->outer.end || record->start < thread->child_end)
+        return;
+    if (call->kind == JAX_TRACEME && !thread->child_end &&
+        text_starts(traceme_name(call), CALL_EVENT) &&
+        record->end + MILLISECOND >= thread->outer.end)
+        thread->outer.start = record->start;
+    else
+        thread->child_end = MIN(record->end, thread->outer.end);
+}
+
 static void follow_compiles(struct thread *thread, const struct call *call,
                             struct timeline *timeline)
 {
@@ -103,8 +120,9 @@ static void follow_compiles(struct thread *thread, const struct call *call,
                                   .outer = call_interval(call),
                                   .function = name.length ? timeline_name(timeline, name) : 0};
     }
-    if (call->kind == JAX_COMPILE && record->start >= thread->compiled_at) {
-        thread->compiled_at = record->end;
+    if (call->kind == JAX_COMPILE && record->start >= thread->backend_end) {
+        thread->backend_end = record->end;
+        thread->compiled_at = MAX(record->end, thread->child_end);
         thread->backend_time += interval_length(call_interval(call));
         thread->unfinished = record->flags & XB_UNFINISHED;
     }
@@ -114,11 +132,12 @@ static void interpret(void *context, const struct call *call, struct timeline *t
 {
     struct state *state = context;
     const struct xb_record *record = call->record;
+    struct thread *thread = thread_of(state, record->tid);
+    note_child(thread, call);
     if (call->kind == JAX_TRACEME) {
         traceme_interpret(call, timeline);
         return;
     }
-    struct thread *thread = thread_of(state, record->tid);
     if (call->kind == JAX_CALL || call->kind == JAX_COMPILE)
         follow_compiles(thread, call, timeline);
     if (call->kind == JAX_CALL && record_value(record, CALL_IS_TRACED))
