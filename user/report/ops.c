@@ -74,7 +74,7 @@ static void write_ops(const total_vec *totals, struct document *document)
     static const struct column columns[] = {
         {"self_ns", "time", CELL_DURATION}, {"share", "share", CELL_BAR},
         {"count", "count", CELL_COUNT},     {"mean_ns", "mean", CELL_DURATION},
-        {"total_ns", NULL, CELL_DURATION},  {"type", "type", CELL_TEXT},
+        {"total_ns", NULL, CELL_DURATION},  {"type", NULL, CELL_TEXT},
         {"name", "op", CELL_TEXT},
     };
     struct table *table =

@@ -5,7 +5,7 @@
 #include "timeline/timeline.h"
 
 #define BAR_WIDTH 16
-#define MAX_TEXT_WIDTH 56
+#define MAX_TEXT_WIDTH 52
 #define LABEL_WIDTH 10
 #define SENTENCE_WIDTH 89
 

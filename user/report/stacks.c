@@ -37,6 +37,8 @@ REGISTER(section, stacks);
 /* The job's own code, or a Keras callback, which the job chose. */
 static bool is_jobs_own(struct text frame)
 {
+    if (text_contains(frame, "comp> (") || text_contains(frame, "<genexpr> ("))
+        return false; /* the function around a comprehension says more */
     if (text_contains(frame, "callbacks") &&
         (text_starts(frame, "on_") || text_contains(frame, ".on_")))
         return !text_contains(frame, "CallbackList") && !text_contains(frame, "callback_list.py");
