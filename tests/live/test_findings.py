@@ -1,10 +1,13 @@
 """The summary of a default capture names the cause, and its size agrees with the job's clock."""
 
 import json
+import os
 import re
 
 import pytest
-from harness import JOBS, only_profile, report, trace, xprof_bpf
+from gaudi import GaudiJob
+from harness import JOBS, Job, Process, only_profile, report, trace, xprof_bpf
+from traceme_tools import JaxJob
 from xspace import Space, rows, xprof_tools
 
 
@@ -108,3 +111,38 @@ def test_xprof_agrees_on_step_time_and_input(tensorflow, logdir):
     for theirs, ours in zip(shown, summary["steps"][1:-1], strict=True):
         assert theirs["stepTimeMs"] == pytest.approx(ours["duration_ns"] / 1e6, abs=0.01)
         assert theirs["infeedTimeMs"] == pytest.approx(ours["input_wait_ns"] / 1e6, abs=0.01)
+
+
+def test_recompiles_in_jax(bpf, logdir):
+    job = JaxJob()
+    job.call("recompile", sizes=[2])
+    with trace(job, logdir):
+        times = job.call("recompile", sizes=list(range(3, 11)))
+    finding = report(logdir)["findings"][0]
+    assert finding["evidence"].startswith("8 XLA recompiles took")
+    assert finding["time_ns"] / 1e9 == pytest.approx(sum(times), rel=0.1)
+
+
+def test_waiting_for_a_cpu(bpf, logdir):
+    job = Job.fixture("contends")
+    rival = Process("sh", "-c", "while :; do :; done")
+    for process in (job, rival):
+        os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
+    with trace(job, logdir, "--sched"):
+        job.ask("work 8 50")
+    summary = report(logdir)
+    (finding,) = summary["findings"]
+    assert finding["kind"] == "cpu"
+    assert finding["time_ns"] == pytest.approx(summary["scheduling"][0]["cpu_wait_ns"], rel=0.01)
+
+
+def test_waiting_for_a_device(bpf, logdir):
+    """The device is the Synapse test double."""
+    job = GaudiJob()
+    recipe = job.run("compile", name="slow", device_us=1_500_000)
+    with trace(job, logdir):
+        job.run("launch", recipe=recipe)
+        job.run("sync")
+    finding = report(logdir)["findings"][0]
+    assert finding["kind"] == "device"
+    assert finding["time_ns"] == pytest.approx(1.5e9, rel=0.1)

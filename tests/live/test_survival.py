@@ -9,9 +9,11 @@ import time
 from pathlib import Path
 
 import pytest
+from guest import Guest
 from harness import (
     BINARY,
     FIXTURES,
+    TIMEOUT,
     Job,
     Process,
     Tracer,
@@ -126,6 +128,21 @@ def test_time_namespaces(bpf, logdir, shifted):
     origin = space.planes["Task Environment"]["profile_start_time"]
     assert began - 1e6 < origin + nap.start < origin + nap.end < ended + 1e6
     assert nap.duration == pytest.approx(took, rel=0.2)
+
+
+def test_a_wall_clock_that_jumps(bpf, tmp_path):
+    """In a guest, whose clock is ours to set."""
+    guest = Guest("6.12", tmp_path)
+    job = guest.fixture("calls")
+    tracer = guest.trace("-p", job.pid, "-o", tmp_path / "logs", "--probe", "calls:nap")
+    job.tell("nap 2000000")
+    guest.shell("date -s '-3 days'")
+    took = int(job.read())
+    job.ask("nap 10")
+    tracer.finish()
+    first, second = Space(only_profile(tmp_path / "logs")).named("nap")
+    assert first.duration == pytest.approx(took, rel=0.1)
+    assert first.end < second.start < first.end + TIMEOUT * 1e9
 
 
 def test_a_pid_that_is_reused_is_not_traced(bpf, tmp_path):

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "report/activity.h"
+#include "report/scheduling.h"
 #include "report/stacks.h"
 #include "report/stages.h"
 
@@ -187,6 +188,20 @@ static void find_device_waits(struct inquiry *inquiry)
                   "wait less often."});
 }
 
+static void find_cpu_waits(struct inquiry *inquiry)
+{
+    const struct profile *profile = inquiry->profile;
+    double share = profile_cpu_wait_share(profile);
+    uint64_t whole = profile->step_time ? profile->step_time : interval_length(profile->window);
+    uint64_t time = isnan(share) ? 0 : (uint64_t)(share * (double)whole);
+    if (matters(inquiry, time))
+        vec_push(&inquiry->findings,
+                 {"cpu", time,
+                  xformat("Threads were ready to run, and waited for a CPU, for %s.",
+                          size_of(inquiry, time).text),
+                  "Give the job more CPUs, use fewer threads, or move other work off its CPUs."});
+}
+
 static int largest_first(const void *left, const void *right)
 {
     return ORDER(((const struct finding *)right)->time, ((const struct finding *)left)->time);
@@ -207,6 +222,7 @@ static void write_findings(void *state, const struct profile *profile, struct do
     find_epoch_ends(&inquiry);
     find_validation(&inquiry);
     find_device_waits(&inquiry);
+    find_cpu_waits(&inquiry);
     vec_sort(&inquiry.findings, largest_first);
 
     struct table *table = document_table(document, "findings", NULL, columns, COUNT(columns));
