@@ -306,7 +306,25 @@ def test_a_pointer_into_an_instruction_is_not_probed(start, logdir):
     assert [len(step) for step in layers_by_step(space)] == [3] * 3
 
 
-def test_a_library_that_only_the_user_can_name(start, logdir):
+def test_a_library_that_only_the_user_can_name(models, logdir, tmp_path):
+    environment = stripped_copy("ai_edge_litert", "libpywrap_litert_common.so", tmp_path)
+    library = tmp_path / "ai_edge_litert/libpywrap_litert_common.so"
+    library.symlink_to(library.rename(tmp_path / "libengine.so"))
+    job = LiteJob(env=environment)
+    job.prepare("litert", model=models.path("sine"))
+    assert "the kernel of" not in xprof_bpf("check", "-p", job.pid, status=None).stdout
+    space, _, _ = record(job, logdir, 2, "--tflite-in", "libengine.so")
+    assert [described(step) for step in layers_by_step(space)] == [models.layers("sine")] * 2
+
+
+def test_two_threads_with_an_interpreter_each(start, logdir):
+    record(start("two_threads", "convolutional"), logdir, 4)
+    assert [(row["index"], row["count"]) for row in report(logdir)["layers"]] == [
+        (index, 8) for index in range(7)
+    ]
+
+
+def test_a_named_library_that_is_never_loaded(start, logdir):
     job = start("micro", "sine")
     _, _, tracer = record(job, logdir, 1, "--tflite-in", "libmissing.so")
     assert "never loaded libmissing.so" in tracer.messages

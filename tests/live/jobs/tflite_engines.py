@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -41,6 +42,12 @@ def litert(model, xnnpack=False, batch=None):
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     return full_interpreter(Interpreter, OpResolverType, model, xnnpack, batch)
+
+
+def two_threads(model):
+    invokes = [litert(model), litert(model)]
+    pool = ThreadPoolExecutor(2)
+    return lambda: [done.result() for done in [pool.submit(invoke) for invoke in invokes]]
 
 
 def compiled(model):
