@@ -1,4 +1,4 @@
-"""`xprof-bpf serve`, and clients for it: Google's gRPC, and bare HTTP/2 frames for what that hides."""
+"""`xprof-bpf serve` and its clients: Google's gRPC, and bare HTTP/2 frames for what that hides."""
 
 import os
 import re

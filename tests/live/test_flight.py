@@ -100,7 +100,9 @@ def test_a_slow_tensorflow_step_among_thousands(tensorflow, logdir):
     slow = max(space.steps(), key=lambda step: step.duration)
     assert slow.duration == pytest.approx(took * 1e9, rel=0.05)
     assert len(space.steps()) < 4000
-    longest = max((e for e in space.events if e.name in space.op_counts()), key=lambda e: e.duration)
+    longest = max(
+        (e for e in space.events if e.name in space.op_counts()), key=lambda e: e.duration
+    )
     assert longest.name == "stall:PyFunc"
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import FIXTURES, Job, Tracer, only_profile, profiles, trace, xprof_bpf
-from trainer import STEPS, EarlyTracer, launch, pid_of, start_trainer, unique_word
+from trainer import STEPS, EarlyTracer, launch, pid_of, start_trainer, unique_word, xprof_hosts
 from xspace import Space, rows, xprof_tools
 
 pytestmark = pytest.mark.usefixtures("bpf")
@@ -128,6 +128,7 @@ def test_the_slow_one_of_eight_ranks_is_named(logdir, together):
         assert overview[2]["p"]["task_count"].split()[0] == "8"
         assert float(overview[1]["p"]["steptime_ms_average"]) >= 60
         assert rows(inputs[1])
+        assert {int(host.rsplit("_", 1)[1]) for host in xprof_hosts(paths[0].parent)} == set(ranks)
 
 
 def test_ranks_that_keep_pace_have_no_straggler(logdir):

@@ -24,11 +24,12 @@ from service import (
     save,
     whole_call,
 )
-from trainer import STEPS, launch, start_trainer, unique_word
-from xspace import Space, xprof_tools
+from trainer import STEPS, launch, start_trainer, unique_word, xprof_hosts
+from xspace import Space
 
 pytestmark = pytest.mark.usefixtures("bpf")
 Status = grpc.StatusCode
+ASK_FOR_TRACEME = message({1: b"enable-traceme", 2: message({1: b"1"})})  # an entry of a map
 
 
 @pytest.fixture
@@ -74,7 +75,9 @@ def code_of(job):
 
 
 @pytest.mark.parametrize("version", ["tf-new", "tf-old"])
-def test_tensorflows_client_gets_two_servers_as_two_hosts(serve, busy_job, tensorflow, logdir, version):
+def test_tensorflows_client_gets_two_servers_as_two_hosts(
+    serve, busy_job, tensorflow, logdir, version
+):
     other = start_trainer()
     other.tell("forever 2000")
     servers = [serve("-p", busy_job.pid), serve("-p", other.pid)]
@@ -95,7 +98,7 @@ def test_tensorflows_client_gets_two_servers_as_two_hosts(serve, busy_job, tenso
         if version == "tf-old":  # TensorFlow 2.21 does not send the options that it is given
             assert began >= before + 600e6
             assert space.host["host_tracer_level"] == 3
-    assert xprof_tools(paths, "overview_page")[2]["p"]["task_count"].split()[0] == "2"
+    assert set(xprof_hosts(paths[0].parent)) == {f"127.0.0.1_{s.port}" for s in servers}
 
 
 def test_jax_collect_profile_gets_each_rank(serve, job, logdir):
@@ -120,13 +123,14 @@ def test_the_levels_of_a_request_decide_what_is_probed(tensorflow, tmp_path):
     server = Server(tmp_path / "scratch", "-p", job.pid)
     spaces = []
     for options in ({5: 1, 2: 1}, {5: 1, 2: 3, 4: 1}):
-        call = server.begin(options)
+        call = server.begin(options | {12: ASK_FOR_TRACEME}, {8: ASK_FOR_TRACEME})
         job.run()
         spaces.append(Space(*save(server.end(call), tmp_path)))
     assert [len(space.steps()) for space in spaces] == [5, 5]
     assert [bool(space.op_counts()) for space in spaces] == [False, True]
     sampled = [any(e.line.startswith("Python ") for e in space.events) for space in spaces]
     assert sampled == [False, True]
+    assert not spaces[1].named("ExecutorState::Process"), "only TraceMe records that"
 
 
 @pytest.mark.slow
@@ -153,12 +157,11 @@ def test_no_probe_is_placed_between_requests(serve, job):
     assert code_of(job) == untouched
 
 
-def test_a_request_chooses_no_path_and_no_option(serve, job, tmp_path):
+def test_a_request_chooses_no_path(serve, job, tmp_path):
     named = tmp_path / "named"
     named.mkdir()
-    option = message({1: b"enable-traceme", 2: message({1: b"1"})})
     server = serve("-p", job.pid, "-o", tmp_path / "kept")
-    call = server.begin({10: bytes(named), 12: option}, {5: bytes(named), 7: b"host", 8: option, 9: 1})
+    call = server.begin({10: bytes(named)}, {5: bytes(named), 7: b"host", 9: 1})
     job.ask("steps 2 0")
     reply = server.end(call)
     assert fields_of(reply) == [(8, path.read_bytes()) for path in profiles(tmp_path / "kept")]

@@ -1,8 +1,10 @@
 """tests/fixtures/trainer.c, and a tracer that may have to wait for it."""
 
+import json
+import sys
 import uuid
 
-from harness import Job, Tracer
+from harness import JOBS, Job, Tracer, run
 
 STEPS = ("--probe", "trainer:work_*", "--step-marker", "^work_step$")
 
@@ -24,6 +26,11 @@ def launch(job, count):
 
 def pid_of(path):
     return int(path.name.removesuffix(".xplane.pb").rsplit("_", 1)[1])
+
+
+def xprof_hosts(folder):
+    """The hosts that XProf offers for a run."""
+    return json.loads(run(sys.executable, JOBS / "xprof_hosts.py", folder).stdout)
 
 
 class EarlyTracer(Tracer):

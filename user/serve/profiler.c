@@ -153,6 +153,9 @@ void profiler_poll(struct profiler *profiler)
     } else {
         say("sending %zu profile%s, %s", reply.parts.count, plural(reply.parts.count),
             format_size(reply.size).text);
+        if (files.count > reply.parts.count && !profiler->settings->logdir)
+            say("%zu more left out of the reply, and deleted; -o keeps them",
+                files.count - reply.parts.count);
         grpc_answer(TAKE(profiler->call), &reply);
     }
 }

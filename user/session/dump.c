@@ -28,12 +28,9 @@ static void convert(void *context, int answers)
     worker_answer(answers, error, &files);
 }
 
-static struct error *open_as_it_is(const struct session *session, struct spool **spool)
+static struct error *open_as_caller(const struct session *session, struct spool **spool)
 {
     AS_CALLER(session->caller);
-    if (!output_has_room(&session->output, spool_size(session->recorder.spool)))
-        return error_remedy(error_new("the disk is almost full"), "free some space");
-    TRY(spool_flush(session->recorder.spool));
     return spool_open(session->output.spool_fd, spool);
 }
 
@@ -42,7 +39,10 @@ struct error *dump_start(struct session *session, struct interval window, const 
 {
     AUTO(spool) *spool = NULL;
     recorder_drain(&session->recorder);
-    TRY(open_as_it_is(session, &spool));
+    TRY(spool_flush(session->recorder.spool));
+    if (!output_has_room(&session->output, spool_size(session->recorder.spool)))
+        return error_remedy(error_new("the disk is almost full"), "free some space");
+    TRY(open_as_caller(session, &spool));
     struct snapshot snapshot = {session, spool, suffix};
     /* In a job that hangs, the calls that are still running are what the user is after. */
     recorder_each_open_call(&session->recorder, ALL_PROCESSES, window.end, append_open_call,

@@ -78,10 +78,11 @@ static struct error *write_draft(const struct output *output, struct timeline *t
     AUTO_FREE char *host = output_file_name(timeline->host);
     AUTO_FREE char *name = xformat(".%s-%d-%lu" SPOOL_DRAFT, host, getpid(), clock_now());
     AUTO_CLOSE int fd = openat(drafts->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return error_system(errno, "cannot create a profile in %s", output->logdir);
+    int errnum = errno;
     struct draft draft = {TAKE(name), name_file(drafts, host, timeline->pid), has_steps(timeline)};
     vec_push(&drafts->all, draft);
+    if (fd < 0)
+        return error_system(errnum, "cannot create a profile in %s", output->logdir);
     TRY(xspace_encode(timeline, fd));
     return close(TAKE_FD(fd)) < 0 ? error_system(errno, "cannot write the profile") : NULL;
 }

@@ -7,7 +7,7 @@
 /* Enough to infer the next step from, however long that takes. */
 #define LATEST_STEPS 4
 #define MAX_OLD_MARKS 65536
-#define MAX_MARK_NAMES 4096
+#define MAX_MARK_NAMES 65536
 
 struct error *target_create(struct recorder *recorder, struct process *process, uint32_t index,
                             bool count_steps, struct target **out)
@@ -220,16 +220,6 @@ void target_count_steps(struct target *target, uint64_t now)
     target->next_search = now + (clock_now() - now) * SEARCH_DIVISOR;
 }
 
-static void forget_names(struct marks *marks)
-{
-    struct names names = {0};
-    vec_each(mark, &marks->all)
-        if (mark->kind == MARK_CALL)
-            mark->object = names_intern(&names, names_text(&marks->names, (uint32_t)mark->object));
-    names_free(&marks->names);
-    marks->names = names;
-}
-
 void target_forget_marks(struct target *target, uint64_t horizon)
 {
     struct marks *marks = &target->marks;
@@ -243,8 +233,10 @@ void target_forget_marks(struct target *target, uint64_t horizon)
             marks->all.items[kept++] = *mark;
     target->marks_used -= MIN(target->marks_used, marks->all.count - kept);
     marks->all.count = kept;
-    if (marks->names.texts.count > MAX_MARK_NAMES)
-        forget_names(marks);
+    if (marks->names.texts.count > MAX_MARK_NAMES) { /* a job that keeps compiling */
+        names_free(&marks->names);
+        target->marks_used = marks->all.count = 0;
+    }
 }
 
 bool target_is_active(const struct target *target)
