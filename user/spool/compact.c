@@ -97,10 +97,8 @@ struct error *compact_index(int folder, struct retention retention, struct sink 
                             index_vec *forgotten)
 {
     CLEANUP(compaction_free) struct compaction compaction = {retention, out, forgotten};
-    struct spool_file index = {-1};
-    struct error *error = spool_file_open(folder, SPOOL_INDEX, &index);
-    AUTO_CLOSE int fd = index.fd;
-    TRY(error);
+    CLEANUP(spool_file_close) struct spool_file index = {-1};
+    TRY(spool_file_open(folder, SPOOL_INDEX, &index));
     if (spool_file_each(&index, WHOLE_FILE, take_stock, &compaction) ||
         spool_file_each(&index, WHOLE_FILE, copy_if_needed, &compaction))
         return error_new("cannot read the spool's index back");

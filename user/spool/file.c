@@ -20,6 +20,12 @@ struct error *spool_file_open(int folder, const char *name, struct spool_file *f
     return NULL;
 }
 
+void spool_file_close(struct spool_file *file)
+{
+    close_descriptor(&file->fd);
+    file->fd = -1;
+}
+
 uint64_t spool_file_each(const struct spool_file *file, struct interval part, record_visitor *visit,
                          void *context)
 {

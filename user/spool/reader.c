@@ -228,7 +228,7 @@ void spool_destroy(struct spool *spool)
         free(process->name);
     forget_sources(spool);
     vec_each(file, &spool->files)
-        close_descriptor(&file->fd);
+        spool_file_close(file);
     vec_each(note, &spool->notes)
         free(note->text);
     vec_each(window, &spool->windows)
