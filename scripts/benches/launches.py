@@ -14,6 +14,7 @@ from bench import Bench
 from harness import BUILD, Job, report, trace
 from level_zero import CURRENT_LOADER, built, environment
 
+LAUNCH = "zeCommandListAppendLaunchKernel"
 LAUNCHES = 2000
 ROUNDS = 101
 LOADERS = {
@@ -43,7 +44,7 @@ def run(bench: Bench) -> None:
             bench.note(f"the {name} loader is not installed")
             continue
         empty, copy = job_with_own_loader(bench, loader)
-        Job(BUILD / "tests/tools/empty_probes", empty.pid, copy, "zeCommandListAppendLaunchKernel")
+        Job(BUILD / "tests/tools/empty_probes", empty.pid, copy, LAUNCH, "pair")
         ours, _ = job_with_own_loader(bench, loader)
         logdir = bench.folder()
         with trace(ours, logdir):

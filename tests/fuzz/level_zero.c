@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "base/reader.h"
 #include "runtimes/level_zero/events.h"
 #include "runtimes/level_zero/layouts.h"
 

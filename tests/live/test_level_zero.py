@@ -57,14 +57,14 @@ def test_kernels_made_before_the_attach_have_names_and_geometry(logdir, loader, 
 
 
 @pytest.mark.parametrize(
-    "variables",
-    [{"UR_L0_USE_IMMEDIATE_COMMANDLISTS": "1"}, VENDOR_PROFILER],
-    ids=["immediate", "regular-vendor"],
+    ("variables", "order"),
+    [({"UR_L0_USE_IMMEDIATE_COMMANDLISTS": "1"}, []), (VENDOR_PROFILER, []), ({}, ["unordered"])],
+    ids=["immediate", "regular-vendor", "unordered"],
 )
-def test_a_sycl_program(logdir, variables):
+def test_a_sycl_program(logdir, variables, order):
     """Only on the current loader: SYCL crashes on the old one, traced or not."""
     spirv = built("kernels.bin").with_suffix(".spv")
-    job = Job(built("sycl_job"), spirv, env=environment("current", **variables))
+    job = Job(built("sycl_job"), spirv, *order, env=environment("current", **variables))
     job.ask("launch 3 0")
     space = record(job, logdir, "launch 30 0", "launch 20 1", "copy 10 4096")
     assert kernels(space) == [ADD] * 30 + [SCALE] * 20
@@ -74,6 +74,7 @@ def test_a_sycl_program(logdir, variables):
     assert [e.stats["bytes"] for e in space.named("zeCommandListAppendMemoryCopy")] == [4096] * 10
     work = on_device(space)
     assert Counter(e.name[:6] for e in work) == {"add": 30, "scale_": 20, "Memcpy": 10}
+    assert len({e.line for e in work + batches(space)}) <= 4
     assert {e.stats["timing"] for e in work} == {"bound"}
 
 
@@ -159,7 +160,7 @@ def test_events_behind_wrapped_handles_are_read(logdir):
         wait_until_learned(job, logdir)
         job.ask("play 10 0")
     tick, lengths = oracle(job)
-    timed = [e.duration for e in on_device(Space(only_profile(logdir))) if e.name and e.duration]
+    timed = [e.duration for e in on_device(Space(only_profile(logdir))) if e.duration]
     assert timed == pytest.approx([n * tick for n in lengths], abs=tick)
 
 

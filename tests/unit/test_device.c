@@ -107,11 +107,12 @@ static void work_beyond_what_is_held_is_all_written(void **state)
 
 static int by_start(const void *left, const void *right)
 {
-    return ORDER(((const struct event *)left)->when.start, ((const struct event *)right)->when.start);
+    return ORDER(((const struct event *)left)->when.start,
+                 ((const struct event *)right)->when.start);
 }
 
-/* A device whose clock runs fast by `drift` runs a backlog of kernels for five minutes, in which its
- * counter wraps. Gives the largest error of a start. */
+/* A device whose clock runs fast by `drift` runs a backlog of kernels for five minutes, in which
+ * its counter wraps. Gives the largest error of a start. */
 static double simulate(void **state, double known_tick, double drift, double *tick)
 {
     CLEANUP(bench_free) struct bench bench = bench_of(state);
@@ -181,7 +182,8 @@ static void packets_are_merged_and_doubted(void **state)
     assert_true(ticks.start == 100 && ticks.end == 300);
     assert_false(ticks_of_packets((struct text){(const char *)wide, 24}, 8, 32, &ticks));
 
-    const uint32_t others[][4] = {{9, 10, none, none}, {0, 10, 99, 20}, {9, 10, 2, 20}, {9, 7, 99, 7}};
+    const uint32_t others[][4] = {
+        {9, 10, none, none}, {0, 10, 99, 20}, {9, 10, 2, 20}, {9, 7, 99, 7}};
     for (size_t i = 0; i < COUNT(others); i++)
         assert_false(ticks_of_packets((struct text){(const char *)others[i], 16}, 4, 16, &ticks));
 }

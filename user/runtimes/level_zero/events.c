@@ -18,8 +18,10 @@ void ze_gather(void *context, const struct call *call, const struct capture_info
         replay_keep(kept, call->record);
     } else if (call) {
         queues_take_fact(&state->queues, call);
-        if (record_value(call->record, 0) == ZE_FACT_OPTIONS)
+        if (record_value(call->record, 0) == ZE_FACT_OPTIONS) {
             state->traces_devices = record_value(call->record, 1);
+            state->unused = record_value(call->record, 3);
+        }
     }
 }
 
@@ -187,9 +189,9 @@ static void follow(struct ze_state *state, const struct call *call, struct timel
 {
     const struct xb_record *record = call->record;
     uint64_t handle = record_value(record, ZE_HANDLE);
-    if (call->kind == ZE_CREATE_CONTEXT && !state->used && state->host_level >= 2)
+    if (call->kind == ZE_CREATE_CONTEXT && state->unused && state->host_level >= 2)
         state->buffers.from_birth = state->memory.from_birth = true;
-    state->used = true;
+    state->unused = false;
     if (call->kind >= ZE_ALLOCATE_HOST && call->kind <= ZE_ALLOCATE_SHARED) {
         event_add(event, stat_integer(timeline, "bytes", (int64_t)record_value(record, ZE_BYTES)));
         allocate(state, call, timeline);
@@ -295,6 +297,11 @@ void ze_finish(void *context, struct timeline *timeline)
                       "%s execution%s of command lists that were recorded before the attach show "
                       "as one event each, without their kernels (attach before they are recorded)",
                       format_count(queues->opaque).text, plural(queues->opaque));
+    const uint64_t *unknown = map_find(&queues->gpu_index, 0);
+    if (unknown && queues->gpus.count > 1)
+        timeline_warn(timeline,
+                      "the device of some queues could not be read; they are shown as GPU %u",
+                      queues->gpus.items[*unknown - 1].number);
     if (queues->partial)
         timeline_warn(timeline,
                       "%s executions had more command lists, or longer ones, than are followed, so "

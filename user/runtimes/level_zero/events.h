@@ -16,7 +16,7 @@ struct ze_state {
     struct names symbols;    /* of kernels */
     VEC(uint32_t) demangled; /* for each of those, its name in the timeline */
     struct map blocks;       /* by kernel: the group size that it was last given */
-    bool used;               /* a call that needs a context was seen */
+    bool unused;             /* we saw the loader load, and no call since */
 
     uint64_t launches, copies, unnamed; /* in the window */
     struct map unnamed_kernels;

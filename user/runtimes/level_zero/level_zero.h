@@ -102,7 +102,7 @@ enum ze_value {
 
 /* A fact's first value, with its others. Its times enclose the reading of the target's memory. */
 enum ze_fact {
-    ZE_FACT_OPTIONS,     /* whether devices are traced, and --device-tick */
+    ZE_FACT_OPTIONS,     /* the device level, --device-tick, and whether we saw the loader load */
     ZE_FACT_KERNEL_TYPE, /* a vtable */
     ZE_FACT_EVENT_TYPE,  /* a vtable, the bytes in a packet's word, and those between packets */
     ZE_FACT_KERNEL,      /* a handle, its group size, and its name */

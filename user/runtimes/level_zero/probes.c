@@ -143,7 +143,8 @@ static void inspect(struct watch *watch, struct module *module)
         state->facts = watch_source(watch, ZE_FACT, "Level Zero facts");
         state->objects.process = watch->process;
         learn_fact(watch, 0, ZE_FACT_OPTIONS, watch->settings->device_level,
-                   (uint64_t)llround(options->tick * FEMTOSECONDS), 0, NULL);
+                   (uint64_t)llround(options->tick * FEMTOSECONDS),
+                   watch->settings->command || watch->recorder->began, NULL);
     }
     watch_rows(watch, module, calls, COUNT(calls));
     if (watch->settings->device_level || watch->settings->host_level >= 3)
