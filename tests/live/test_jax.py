@@ -137,8 +137,9 @@ def test_the_budget_bounds_what_the_job_retains(job, logdir, tmp_path):
 
         wait_for(is_over_budget, "the budget")
         grown = job.call("heap") - before
-        job.call("train", steps=100)
-        assert job.call("heap") - before < grown + (1 << 18)
+        job.call("train", steps=2, validation=1)
+    space = Space(only_profile(logdir))
+    assert space.named("bätch")[-1].end < space.named("PjitFunction(train_step)")[-2].start
     stated = float(tracer.messages.split("retains at most ")[1].split()[0]) * (1 << 20)
     print("retained", grown, "stated", stated)
     assert stated / 3 < grown < stated

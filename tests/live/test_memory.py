@@ -4,7 +4,7 @@ import os
 
 import pytest
 from harness import FIXTURES, TensorFlowJob, only_profile, report, trace, xprof_bpf
-from xspace import Space, xprof_tools
+from xspace import Space, rows, xprof_tools
 
 MEGABYTE = 1 << 20
 EARLIER = 32
@@ -56,6 +56,8 @@ def test_xprof_shows_the_peak(job, logdir, tmp_path, flags):
     assert row["start_bytes"] == row["end_bytes"] == pytest.approx(EARLIER * MEGABYTE, abs=SLACK)
     first = Space(only_profile(logdir)).named("MemoryAllocation")[0]
     assert "Fill" in first.stats["tf_op"]
+    ops = rows(xprof_tools(only_profile(logdir), "framework_op_stats")[1])
+    assert [op["occurrences"] for op in ops if op["operation"] == "Fill"] == [4]
     if "--enable-traceme" not in flags:
         assert "32 MiB of mklcpu was allocated before" in tracer.messages.replace(".0 ", " ")
 

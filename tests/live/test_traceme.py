@@ -10,8 +10,18 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BINARY, FIXTURES, TIMEOUT, Job, Tracer, only_profile, trace, wait_for, xprof_bpf
-from test_harmless import code_of
+from harness import (
+    BINARY,
+    FIXTURES,
+    TIMEOUT,
+    Job,
+    Tracer,
+    code_of,
+    only_profile,
+    trace,
+    wait_for,
+    xprof_bpf,
+)
 from traceme_tools import assert_covers, guardians_of, kinds, wait_until_gone
 from xspace import Space, xprof_tools
 
@@ -116,7 +126,7 @@ def test_a_job_that_runs_exec(double, logdir):
         assert double.ask("exec") == "ready"
         tracer.expect("ran exec")
         assert double.ask("level") == "-1"
-    running, stored = code_of(double, "recorder")
+    running, stored = code_of(double.pid, "recorder")
     assert running == stored
 
 

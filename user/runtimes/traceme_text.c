@@ -103,6 +103,7 @@ void traceme_interpret(const struct call *call, struct timeline *timeline)
 {
     struct text rest = record_text(call->record, TRACEME_TEXT);
     struct text name = text_split(&rest, '#');
+    bool is_memory = text_is(name, "MemoryAllocation") || text_is(name, "MemoryDeallocation");
     struct link_end producer = {0};
     struct link_end consumer = {0};
     struct event event;
@@ -112,8 +113,7 @@ void traceme_interpret(const struct call *call, struct timeline *timeline)
         struct text value = next_pair(&rest);
         struct text key = text_split(&value, '=');
         /* The probe on the allocator has told of this one already. */
-        if (text_is(key, "allocator_name") && text_starts(name, "Memory") &&
-            memory_is_reported(timeline, value))
+        if (is_memory && text_is(key, "allocator_name") && memory_is_reported(timeline, value))
             return;
         /* Steps and groups are ours to give, and the job's would be counted besides: XProf
          * takes any event of a group whose name begins with "train" for that step's marker. */
@@ -124,7 +124,9 @@ void traceme_interpret(const struct call *call, struct timeline *timeline)
         if (!key.length || text_is(key, "_r") || text_is(key, "group_id") ||
             text_is(key, "step_name"))
             continue;
-        struct event_stat stat = parse_stat(timeline, key, value);
+        struct event_stat stat = is_memory && value.length && text_is(key, "tf_op")
+                                     ? memory_op_stat(timeline, value)
+                                     : parse_stat(timeline, key, value);
         event_add(&event, stat);
         note_link(&producer, "_p", "_pt", key, stat);
         note_link(&consumer, "_c", "_ct", key, stat);

@@ -49,6 +49,13 @@ bool memory_is_reported(const struct timeline *timeline, struct text allocator)
     return names_find(&timeline->names, text_of(name));
 }
 
+struct event_stat memory_op_stat(struct timeline *timeline, struct text op)
+{
+    struct text name = text_split(&op, ':');
+    AUTO_FREE char *label = xformat("%.*s (memory)", TEXT_ARG(name));
+    return stat_text(timeline, "tf_op", text_of(label));
+}
+
 static void add_counter(struct timeline *timeline, const struct pool *pool, uint64_t time)
 {
     AUTO_FREE char *name = counter_name(text_of(pool->name));
@@ -80,7 +87,7 @@ static void add_event(struct timeline *timeline, struct pool *pool, const char *
     event_add(&event, stat_integer(timeline, "allocation_bytes", (int64_t)change->bytes));
     event_add(&event, stat_integer(timeline, "addr", (int64_t)change->address));
     if (change->op)
-        event_add(&event, stat_text(timeline, "tf_op", names_text(&timeline->names, change->op)));
+        event_add(&event, memory_op_stat(timeline, names_text(&timeline->names, change->op)));
     if (change->region)
         event_add(&event,
                   stat_text(timeline, "region_type", names_text(&timeline->names, change->region)));

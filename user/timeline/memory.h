@@ -42,6 +42,9 @@ void memory_report(struct memory *memory, struct timeline *timeline, const struc
                    struct allocation allocation, bool freed, struct memory_totals totals);
 /* Whether any runtime has added memory events for an allocator of this name. */
 bool memory_is_reported(const struct timeline *timeline, struct text allocator);
+/* The `tf_op` of a memory event. XProf counts any event with that stat as a run of the op that it
+ * names, so the name must differ from the op's own. */
+struct event_stat memory_op_stat(struct timeline *timeline, struct text op);
 
 /* From `finish`. Warns that what was allocated before the attach is not counted. */
 void memory_finish(struct memory *memory, struct timeline *timeline);

@@ -1,6 +1,7 @@
 """A JAX process that knows nothing of xprof-bpf. Each line of input is [function, parameters]."""
 
 import ctypes
+import gc
 import json
 import sys
 import time
@@ -110,6 +111,7 @@ def heap():
     class Usage(ctypes.Structure):
         _fields_ = [("fields", ctypes.c_size_t * 10)]
 
+    gc.collect()
     measure = ctypes.CDLL(None).mallinfo2
     measure.restype = Usage
     fields = measure().fields
