@@ -71,8 +71,9 @@ struct error *feature_no_lockdown(void)
     AUTO_FREE char *mode = NULL;
     error_destroy(file_read_text("/sys/kernel/security/lockdown", 4096, &mode));
     AUTO_CLOSE int plain = load_trial(0, 0);
-    bool hidden = plain >= 0 && libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE,
-                                                        BPF_FUNC_probe_read_kernel, NULL) == 0;
+    /* The trial gives the helper no arguments, so one that is there fails with EACCES. */
+    AUTO_CLOSE int reading = load_trial(BPF_FUNC_probe_read_kernel, 0);
+    bool hidden = plain >= 0 && reading == -EINVAL;
     if (!hidden && !(mode && strstr(mode, "[confidentiality]")))
         return NULL;
     return error_remedy(
