@@ -153,17 +153,20 @@ static __always_inline void work_started(struct dma_fence *fence)
  * signals a long-running job's with EOPNOTSUPP as soon as the job starts. */
 static __noinline int work_end(struct dma_fence *fence, struct dma_fence *proof)
 {
-    struct xb_activity *activity = work_find(fence);
-    if (!activity)
+    const struct xb_activity *found = work_find(fence);
+    if (!found)
         return 0;
-    if (proof && !activity->values[XB_RESULT])
-        activity->values[XB_RESULT] = (__s64)BPF_CORE_READ(proof, error);
-    if (proof && (__s64)activity->values[XB_RESULT] != -EOPNOTSUPP)
-        activity->record.end = bpf_ktime_get_ns();
+    /* Two CPUs may report the same end. The one that removes the entry records it. */
+    struct xb_activity activity = *found;
+    if (bpf_map_delete_elem(&work, &fence))
+        return 0;
+    if (proof && !activity.values[XB_RESULT])
+        activity.values[XB_RESULT] = (__s64)BPF_CORE_READ(proof, error);
+    if (proof && (__s64)activity.values[XB_RESULT] != -EOPNOTSUPP)
+        activity.record.end = bpf_ktime_get_ns();
     else
-        activity->values[XB_ENDLESS] = true;
-    activity_emit(activity);
-    work_forget(fence);
+        activity.values[XB_ENDLESS] = true;
+    activity_emit(&activity);
     return 0;
 }
 

@@ -52,17 +52,18 @@ void tap_open(struct watch *watch, group_set groups, const node_vec *nodes)
     if (error)
         watch_warn(watch, "the kernel's tracepoints are not recorded for it: %s", error->message);
     tap->running = !error;
-    tap->since = clock_now();
+    tap->since = tap->losses_read = clock_now();
 }
 
-/* The next drain finds the losses where it finds those of probes. */
 uint64_t tap_tick(struct watch *watch, uint64_t now)
 {
-    (void)now;
-    const struct tap *tap = watch->state;
-    if (tap->running)
-        capture_recipe(watch->recorder->capture, tap->source)->lost +=
-            tracepoints_take_lost(tap->shared->tracepoints, tap->source);
+    struct tap *tap = watch->state;
+    uint64_t lost = tap->running ? tracepoints_take_lost(tap->shared->tracepoints, tap->source) : 0;
+    if (lost)
+        spool_write_loss(watch->recorder->spool, tap->source,
+                         (struct interval){tap->losses_read, clock_now()}, lost);
+    watch->recorder->lost += lost;
+    tap->losses_read = now;
     return FOREVER;
 }
 

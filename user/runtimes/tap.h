@@ -9,7 +9,7 @@ struct tap {
     struct shared_tracepoints *shared;
     uint16_t source;
     bool running;
-    uint64_t since;
+    uint64_t since, losses_read;
 };
 
 /* Starts recording the process, and warns about what cannot be recorded. */
