@@ -16,14 +16,19 @@ unwanted=(sound drivers/{iio,infiniband,scsi,staging,usb} drivers/gpu/drm/{amd/a
 
 # dependencies PACKAGE PATTERN
 dependencies() {
-  apt-cache depends "$1" | awk -v pattern="$2" '$1 ~ /Depends:$/ && $2 ~ pattern { print $2 }'
+  { apt-cache depends "$1" || true; } |
+    awk -v pattern="$2" '$1 ~ /Depends:$/ && $2 ~ pattern { print $2 }'
 }
 
 # unpack FLAVOUR fills the current folder.
 unpack() {
   local image headers package
-  [ -n "$(dependencies "linux-image-$1" '^linux-image')" ] || "${SUDO[@]}" apt-get -qq update
+  "${SUDO[@]}" apt-get -qq update
   image=$(dependencies "linux-image-$1" '^linux-image')
+  if [ -z "$image" ]; then
+    echo "apt knows no linux-image-$1: add Debian 12's security archive to its sources" >&2
+    return 1
+  fi
   headers=${image/image/headers}
   # shellcheck disable=SC2046
   apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$image" "$headers" \

@@ -22,7 +22,7 @@ from accelerators import (
     bounds,
 )
 from guest import Guest
-from harness import BINARY, FIXTURES, ROOT, only_profile, report, run, xprof_bpf
+from harness import BINARY, BUILD, CACHE, FIXTURES, ROOT, only_profile, report, run, xprof_bpf
 from xspace import Space, xprof_tools
 
 DRIVERS = {"6.1": ["i915", "gpu_sched"], "6.12": ["i915", "gpu_sched", "xe", "habanalabs"]}
@@ -189,7 +189,7 @@ def capture_calls(seen, guest):
     seen.unchanged_while_probed = code_is_unchanged(guest, job)
     seen.threads_when_written = guest.shell(
         f"kill -TERM {tracer.pid}; until compgen -G '{logdir}/*/*/*/*.pb' >/dev/null; do "
-        f"read -rt 0.02 <&{job.output}; done; compgen -G '/proc/{tracer.pid}/task/*'",
+        f"sleep 0.05; done; compgen -G '/proc/{tracer.pid}/task/*'",
         status=None,
     ).split()
     guest.shell(f"cat <&{tracer.output}; wait {tracer.pid}")
@@ -291,9 +291,9 @@ def test_calls_are_captured_and_the_probes_removed(seen):
     counts = {"cheap": 1000, "by_ret": 500, "recurse": 100, "nap": 1}
     assert {name: seen.calls.counts()[name] for name in counts} == counts
     (nap,) = seen.calls.named("nap")
-    assert 100e6 <= nap.duration <= seen.nap
-    (asleep,) = [e for e in seen.calls.named("blocked") if nap.start < e.start < nap.end]
-    assert asleep.end < nap.end and asleep.end - nap.start >= 100e6
+    assert 100e6 <= seen.nap <= nap.duration
+    pauses = [e for e in seen.calls.named("blocked") if nap.start < e.start < nap.end]
+    assert any(nap.start + 100e6 <= pause.end < nap.end for pause in pauses)
     assert not seen.calls.warnings
     assert not seen.unchanged_while_probed
     assert seen.unchanged_afterwards
@@ -454,3 +454,16 @@ def test_real_lockdown(series):
     done = run(ROOT / "scripts/vm", series, *options, "sh", "-c", command, status=1, input="")
     assert "FAIL  lockdown" in done.stdout
     assert "lockdown (confidentiality mode), which forbids tracing" in done.stderr
+
+
+def test_ioctl_names_match_the_kernels_headers(tmp_path):
+    listed = run(BUILD / "tests/tools/list_ioctls", "i915", "xe", "vgem", "habanalabs").stdout
+    names = [line.split() for line in listed.splitlines()]
+    assert len(names) > 100
+    (headers,) = CACHE.glob("kernels/6.12/usr/src/*-common/include/uapi")
+    (tmp_path / "drm").symlink_to(headers / "drm")
+    includes = "drm", "i915_drm", "xe_drm", "vgem_drm", "habanalabs_accel"
+    source = "".join(f"#include <drm/{name}.h>\n" for name in includes) + "".join(
+        f'_Static_assert(({name} & 0xffff) == {number}, "{name}");\n' for number, name in names
+    )
+    run("gcc", "-fsyntax-only", "-D__user=", "-I", tmp_path, "-x", "c", "-", input=source)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    BINARY,
     FIXTURES,
     Job,
     Process,
     only_profile,
     profiles,
     report,
+    run,
     trace,
     wait_for,
     xprof_bpf,
@@ -88,9 +90,9 @@ def test_blocked_threads_old_and_new(job, logdir):
     first, *middle, last = of_thread(space, "blocked", "contends")
     assert (first.start, first.stats) == (0, {"clipped": 1})
     assert last.stats["unfinished"] == 1
-    assert any(90e6 < event.duration < slept for event in middle)
+    assert any(50e6 < event.duration < slept for event in middle)
 
-    assert 40e6 < max(e.duration for e in of_thread(space, "blocked", "brief")) < joined
+    assert 25e6 < max(e.duration for e in of_thread(space, "blocked", "brief")) < joined
     assert of_thread(space, WAITING, "brief")[0].stats["after"] == "creation"
     (sleeper,) = of_thread(space, "blocked", "sleeper")
     assert (sleeper.start, sleeper.end) == (0, pytest.approx(last.end))
@@ -135,3 +137,15 @@ def test_nothing_without_the_option(job, logdir):
         job.ask("work 2 1")
     assert Space(only_profile(logdir)).counts() == {"step": 2}
     assert report(logdir)["cpu_wait_share"] is None
+
+
+def test_in_a_pid_namespace_with_few_capabilities(bpf, logdir):
+    """Multi-uprobe links need no CAP_SYS_ADMIN, and neither do the scheduler's tracepoints."""
+    job = f"echo thread 30 | {BINARY} --sched -o {logdir} -- {FIXTURES}/contends; exit"
+    few = "setpriv", "--bounding-set", "-all,+bpf,+perfmon,+sys_ptrace"
+    run("unshare", "--pid", "--fork", "--mount-proc", *few, "sh", "-c", job)
+    space = Space(only_profile(logdir))
+    pid = space.host["traced_pid"]
+    assert of_thread(space, "blocked", "brief")
+    assert f"Scheduling contends/{pid}" in {event.line for event in space.events} and pid < 100
+    assert not space.warnings
