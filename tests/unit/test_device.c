@@ -105,6 +105,16 @@ static void work_beyond_what_is_held_is_all_written(void **state)
     assert_int_equal(bench.events.count, 70000 + 10000);
 }
 
+static void a_late_wait_covers_a_long_backlog(void **state)
+{
+    CLEANUP(bench_free) struct bench bench = bench_of(state);
+    for (uint64_t i = 1; i <= 100000; i++)
+        submit(&bench, i);
+    device_all_ended(&bench.devices, 0, SECOND);
+    devices_finish(&bench.devices, bench.timeline);
+    assert_int_equal(bench.devices.bounded, 100000);
+}
+
 static int by_start(const void *left, const void *right)
 {
     return ORDER(((const struct event *)left)->when.start,
@@ -194,6 +204,7 @@ int main(void)
         scratch_test(the_first_wait_to_end_gives_the_bound),
         scratch_test(overlapping_bounds_are_not_added_up),
         scratch_test(work_beyond_what_is_held_is_all_written),
+        scratch_test(a_late_wait_covers_a_long_backlog),
         scratch_test(ticks_are_placed_across_wraps_and_drift),
         scratch_test(an_unknown_tick_is_fitted),
         cmocka_unit_test(packets_are_merged_and_doubted),

@@ -2,7 +2,10 @@
 #include "timeline/device_queue.h"
 
 #define SERIAL_BITS 40
-#define MAX_HELD 32768 /* on one queue; far more than a driver's ring takes without a wait */
+/* Of one queue's work, this much is held for what later calls may say of it, and more while no wait
+ * has reached it. */
+#define USUALLY_HELD 16384
+#define MAX_HELD 524288
 /* XProf looks for this id, as a negative 32-bit number. */
 #define STEPS_LINE_ID (-559038737)
 
@@ -67,6 +70,10 @@ work_ticket device_submit(struct devices *devices, struct timeline *timeline, ui
         return NO_TICKET;
     if (queue->held.count >= MAX_HELD)
         device_write(devices, timeline, queue, MAX_HELD / 2);
+    else if (queue->held.count / 2 >= USUALLY_HELD &&
+             queue->reached >= queue->written + USUALLY_HELD)
+        device_write(devices, timeline, queue,
+                     MIN(queue->held.count - USUALLY_HELD, queue->reached - queue->written));
 
     uint64_t now = call->when.start;
     size_t step = steps_number_at(&timeline->steps, now);
@@ -91,16 +98,25 @@ work_ticket device_submit(struct devices *devices, struct timeline *timeline, ui
     return device_latest(devices, number);
 }
 
-void device_ended(struct devices *devices, work_ticket ticket, uint64_t time)
+static struct held_work *reach(struct devices *devices, work_ticket ticket)
 {
     struct held_work *held = find_held(devices, ticket);
+    struct device_queue *queue = queue_numbered(devices, ticket >> SERIAL_BITS);
+    if (held && queue)
+        queue->reached = MAX(queue->reached, serial_of(ticket));
+    return held;
+}
+
+void device_ended(struct devices *devices, work_ticket ticket, uint64_t time)
+{
+    struct held_work *held = reach(devices, ticket);
     if (held && time >= held->submitted)
         held->ended_by = MIN(held->ended_by, time);
 }
 
 void device_ended_through(struct devices *devices, work_ticket ticket, uint64_t time)
 {
-    struct held_work *held = find_held(devices, ticket);
+    struct held_work *held = reach(devices, ticket);
     if (held && time >= held->submitted)
         held->all_ended_by = MIN(held->all_ended_by, time);
 }
@@ -124,7 +140,7 @@ void device_elapsed(struct devices *devices, work_ticket after, work_ticket last
     if (after && after >> SERIAL_BITS != last >> SERIAL_BITS)
         return;
     struct held_work *first = find_held(devices, last - serial_of(last) + serial_of(after) + 1);
-    struct held_work *end = find_held(devices, last);
+    struct held_work *end = reach(devices, last);
     if (!first || !end || first > end)
         return;
     /* Of two measurements that share work, the earlier one stands. */

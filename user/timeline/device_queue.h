@@ -21,7 +21,8 @@ struct device_queue {
     uint32_t device;
     char *name;
     VEC(struct held_work) held;
-    uint64_t written;       /* how many pieces came before those */
+    uint64_t written; /* how many pieces came before those */
+    uint64_t reached; /* how many pieces there are up to the last that is known to have ended */
     uint64_t counted_until; /* the end of the last bound that XProf's tables have */
     uint64_t busy_until;    /* the end of the last work that the device timed */
     bool has_line;
