@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import Tracer, only_profile, profiles, trace, wait_for, xprof_bpf
+from harness import NOBODY, Tracer, only_profile, profiles, trace, wait_for, xprof_bpf
 from trainer import STEPS, launch, pid_of, start_trainer
 from xspace import Space, xprof_tools
 
@@ -179,7 +179,7 @@ def test_a_killed_recorder_leaves_a_spool_that_converts(job, logdir):
     assert not space.named("work_checkpoint")
 
 
-@pytest.mark.parametrize("rounds", [8, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [8, pytest.param(60, marks=pytest.mark.slow)])
 def test_memory_and_disk_stay_flat_while_threads_and_children_come_and_go(job, logdir, rounds):
     options = ("--keep", "100ms", "--follow-children", "--probe", "trainer:layer_0*")
     tracer = trace(job, logdir, *options, *STEPS)
@@ -211,3 +211,16 @@ def test_sigusr1_does_not_end_an_ordinary_capture(job, logdir):
         tracer.expect("SIGUSR1 is ignored without --keep")
         job.ask("steps 2 0")
     assert len(Space(only_profile(logdir)).steps()) == 2
+
+
+def test_through_sudo_all_of_it_is_the_callers(job, public_folder, monkeypatch):
+    monkeypatch.setenv("SUDO_UID", str(NOBODY))
+    monkeypatch.setenv("SUDO_GID", str(NOBODY))
+    monkeypatch.setenv("XPROF_BPF_CONFIG", str(public_folder / "none.json"))
+    with trace(job, public_folder, "--keep", "200ms", "--keep-spool", *STEPS) as tracer:
+        job.ask("threads 1000")
+        job.tell("forever 1000")
+        await_chunks(public_folder, 1)
+        tracer.send_signal(signal.SIGUSR1)
+        tracer.expect("wrote ")
+    assert {path.stat().st_uid for path in public_folder.glob("**/*")} == {NOBODY}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from harness import CACHE, FIXTURES, JOBS, profiles, run, wait_for, xprof_bpf
+from harness import CACHE, FIXTURES, JOBS, NOBODY, profiles, run, wait_for, xprof_bpf
 from service import (
     DATA,
     GOAWAY,
@@ -276,11 +276,17 @@ def test_sigterm_ends_the_capture_and_still_answers(serve, job, tmp_path):
     assert len(space.events) - len(space.steps()) + space.host["lost_events"] == 2 * 50000
 
 
-def test_a_killed_server_leaves_no_probe(serve, job):
+@pytest.mark.parametrize("through_sudo", [False, True])
+def test_a_killed_server_leaves_no_probe(job, public_folder, monkeypatch, through_sudo):
+    if through_sudo:
+        monkeypatch.setenv("SUDO_UID", str(NOBODY))
+        monkeypatch.setenv("SUDO_GID", str(NOBODY))
+        monkeypatch.setenv("XPROF_BPF_CONFIG", str(public_folder / "none.json"))
     untouched = code_of(job)
-    server = serve("-p", job.pid)
-    server.begin()
-    server.stop()
+    server = Server(public_folder, "-p", job.pid, *STEPS)
+    call = server.begin()
+    server.kill()
+    assert refusal(call)[0] == Status.UNAVAILABLE
     wait_for(lambda: code_of(job) == untouched, "the probes to go")
     wait_for(lambda: not list(server.scratch.iterdir()), "the recording to go")
 

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <poll.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 
 #include "base/log.h"
 #include "capture/features.h"
@@ -62,16 +62,9 @@ void profiler_free(struct profiler *profiler)
     request_free(&profiler->request);
 }
 
-struct errand {
-    struct profiler *profiler;
-    pid_t server;
-};
-
 static void capture(void *context, int answers)
 {
-    const struct errand *errand = context;
-    struct profiler *profiler = errand->profiler;
-    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    struct profiler *profiler = context;
     struct settings settings = *profiler->settings;
     AUTO_VEC pid_vec pids = {0};
     CLEANUP(strings_free) string_vec files = {0};
@@ -82,10 +75,11 @@ static void capture(void *context, int answers)
 
     AUTO(session) *session = session_create(&settings, profiler->caller);
     session->served = true;
-    if (getppid() == errand->server)
-        worker_answer(answers, session_run(session, &files), &files);
-    if (getppid() != errand->server)
+    session->server = answers;
+    struct error *error = session_run(session, &files);
+    if (poll(&(struct pollfd){answers}, 1, 0) > 0) /* the server is dead */
         remove_scratch(profiler);
+    worker_answer(answers, error, &files);
 }
 
 static struct error *start_capture(struct profiler *profiler)
@@ -101,8 +95,7 @@ static struct error *start_capture(struct profiler *profiler)
     vec_each(member, &job->members)
         vec_push(&kept, member->process->pidfd);
     TRY(make_scratch(profiler));
-    return worker_start(&profiler->worker, capture, &(struct errand){profiler, getpid()},
-                        kept.items, kept.count);
+    return worker_start(&profiler->worker, capture, profiler, kept.items, kept.count);
 }
 
 static void start_if_free(struct profiler *profiler)

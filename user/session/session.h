@@ -25,6 +25,7 @@ struct session {
     /* For a client of `serve`: a late start does not shorten the window, and SIGHUP ends the
      * capture without a profile. */
     bool served;
+    int server; /* then a pipe to the server, whose death ends it likewise */
     bool discarded;
 
     struct command command;

@@ -25,6 +25,7 @@ static void obey(struct session *session, enum signal_meaning signal)
 void window_sleep(struct session *session, uint64_t until)
 {
     AUTO_VEC VEC(struct pollfd) waits = {0};
+    vec_push(&waits, {session->served ? session->server : -1, 0});
     vec_push(&waits, {session->signals, POLLIN});
     vec_each(target, &session->targets)
         if (!(*target)->exited)
@@ -33,6 +34,9 @@ void window_sleep(struct session *session, uint64_t until)
     ppoll(waits.items, waits.count,
           &(struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)}, NULL);
 
+    /* A parent-death signal would not do: acting as the caller of sudo clears it. */
+    if (waits.items[0].revents)
+        obey(session, SIGNAL_HANGUP);
     for (enum signal_meaning signal; (signal = signals_next(session->signals));)
         obey(session, signal);
 }
