@@ -8,7 +8,7 @@ from harness import CACHE, ROOT
 from sandbox import TRAINER_IMAGE, image
 
 BIN = CACHE / "kubernetes/bin"
-PATIENCE = 900  # seconds; the guest's processor is emulated
+PATIENCE = 2400  # seconds; the guest's processor is emulated
 CONTROLLERS = "job,persistentvolume-binder,garbagecollector"
 # The same image under another name, since a change of name is how to restart one container.
 OTHER_TAG = "localhost/xprof-bpf:again"
