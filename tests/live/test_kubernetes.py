@@ -137,7 +137,9 @@ def test_serve_answers_through_port_forward(cluster, logdir):
     cluster.wait(lambda: "listening on" in cluster.logs(pod, "xprof-bpf"), "the server")
     tunnel = Job(*cluster.host.enter, *cluster.command("port-forward", "job/training", 6009))
     assert "127.0.0.1:6009" in tunnel.greeting
-    client = "import sys, tensorflow as tf; tf.profiler.experimental.client.trace(*sys.argv[1:], 9000)"
+    client = (
+        "import sys, tensorflow as tf; tf.profiler.experimental.client.trace(*sys.argv[1:], 9000)"
+    )
     cluster.host.run(python("tf-new"), "-c", client, "grpc://localhost:6009", logdir)
     assert {event.line_id for event in Space(only_profile(logdir)).named("train_step")} == {tid}
 
