@@ -166,4 +166,4 @@ def test_the_sidecar_as_shipped_records_tensorflow(cluster, volume):
     assert profiles(volume), cluster.logs(pod, "xprof-bpf")
     space = Space(only_profile(volume))
     assert len(space.steps()) == STEPS
-    assert space.op_counts()["mul:Mul"] == STEPS
+    assert len(space.named("product:MatMul") + space.named("product:_MklMatMul")) == STEPS
