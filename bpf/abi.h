@@ -83,6 +83,7 @@ struct xb_recipe {
     __u8 family;     /* unless 0: a call within another of its family is not recorded */
     __u32 reserved;
     __u64 lost;
+    __u64 strays; /* hits of shared sites that closed no call; races may lose a few */
     struct xb_read reads[XB_MAX_VALUES];
 };
 

@@ -190,8 +190,11 @@ static __always_inline void leave(const struct pt_regs *regs, const struct hit *
 {
     __u32 way = find_way(hit->bucket, hit->key);
     struct xb_open_call *call = call_at(hit, way);
-    if (!call)
-        return; /* it began before we attached, or was counted as lost */
+    if (!call) { /* it is another caller's, began before we attached, or was counted as lost */
+        if (hit->site.role & XB_SHARED)
+            hit->recipe->strays++;
+        return;
+    }
     call->record.end = hit->site.role & XB_ENTER ? call->record.start : bpf_ktime_get_ns();
 
     __u64 return_address = 0;

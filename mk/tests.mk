@@ -44,12 +44,13 @@ $(BUILD)/fixtures/%.so: tests/fixtures/%.cc $(FIXTURE_HEADERS)
 print-%:
 	@echo '$(subst ',,$($*))'
 
-# `make fuzzers` builds $(BUILD)/fuzz/tests/fuzz/NAME for each tests/fuzz/NAME.c.
+# `make fuzzers` builds $(BUILD)/fuzz/tests/fuzz/NAME for each tests/fuzz/NAME.c. To clang,
+# a variable that only its cleanup uses is unused.
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 .PHONY: fuzzers link-fuzzers
 
 fuzzers:
-	$(MAKE) BUILD=$(BUILD)/fuzz CC=$(CLANG) CFLAGS='-O1 -g $(SANITIZE) -fsanitize=fuzzer-no-link' link-fuzzers
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=$(CLANG) CFLAGS='-O1 -g $(SANITIZE) -fsanitize=fuzzer-no-link -Wno-unused-variable' link-fuzzers
 
 link-fuzzers: $(FUZZERS)
 

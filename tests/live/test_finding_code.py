@@ -30,6 +30,18 @@ def test_a_library_whose_path_has_spaces(calls, logdir, tmp_path, fate):
     assert counts(logdir) == {"plugin_work": 25, "hidden_work": 25}
 
 
+def test_a_library_that_is_written_to_loses_its_probes(calls, logdir, tmp_path):
+    library = shutil.copy(PLUGIN, tmp_path)
+    calls.ask(f"load {library}")
+    with trace(calls, logdir, *WORK) as tracer:
+        calls.ask("plugin 25")
+        with open(library, "ab") as file:
+            file.write(b"more")
+        tracer.expect("libplugin.so was written to during the capture")
+        calls.ask("plugin 25")
+    assert counts(logdir) == {"plugin_work": 25}
+
+
 def test_a_stripped_library(calls, logdir, tmp_path):
     run("strip", "-o", tmp_path / "libplugin.so", PLUGIN)
     calls.ask(f"load {tmp_path}/libplugin.so")

@@ -146,3 +146,15 @@ def test_waiting_for_a_device(bpf, logdir):
     finding = report(logdir)["findings"][0]
     assert finding["kind"] == "device"
     assert finding["time_ns"] == pytest.approx(1.5e9, rel=0.1)
+
+
+def test_a_prefetching_threads_fetches_are_no_wait(tensorflow, logdir):
+    _, summary, printed = diagnose(tensorflow(), logdir, "slow.prefetching_thread")
+    assert summary["step_count"] == 30, printed
+    assert not summary["findings"], printed
+
+
+def test_a_retraced_keras_step_is_no_validation_at_level_1(tensorflow, logdir):
+    options = ("--host-tracer-level", 1)
+    result, summary, printed = diagnose(tensorflow(), logdir, "slow.changing_batches", *options)
+    assert summary["step_count"] == result["steps"], printed

@@ -11,7 +11,13 @@ VISIT = ("--probe", "unwinds:job::visit")
 
 @pytest.mark.parametrize(
     ("command", "returned", "unwound"),
-    [("throw 100", 50, 50), ("pthread_exit", 0, 1), ("longjmp", 0, 1), ("fibers", 2, 0)],
+    [
+        ("throw 100", 50, 50),
+        ("pthread_exit", 0, 1),
+        ("longjmp", 0, 1),
+        ("deep_longjmp", 0, 1),
+        ("fibers", 2, 0),
+    ],
 )
 def test_leaving_a_probed_function_sideways(bpf, logdir, command, returned, unwound):
     job = Job.fixture("unwinds")

@@ -110,3 +110,18 @@ def test_max_size_ends_the_capture_with_a_labelled_profile(calls, logdir):
     space = Space(only_profile(logdir))
     assert len(space.events) >= 2**20 // 33
     assert any("size limit" in warning for warning in space.warnings)
+
+
+def test_a_tail_call_into_a_hot_function_is_given_up(calls, logdir):
+    with trace(calls, logdir, *probes("tail_hot", "nap")) as tracer:
+        calls.tell("outer 100000000")
+        tracer.expect("tail_hot is not recorded after the first")
+        calls.read()
+        calls.ask("nap 1")
+    assert Space(only_profile(logdir)).counts() == {"nap": 1}
+
+
+def test_a_function_that_two_options_name_is_probed_once(calls, logdir):
+    with trace(calls, logdir, *probes("nap", "na*")):
+        calls.ask("nap 1")
+    assert Space(only_profile(logdir)).counts() == {"nap": 1}

@@ -152,6 +152,11 @@ void capture_open_calls(struct capture *capture, open_call_visitor *visit, void 
 void capture_reset_source(struct capture *capture, uint16_t source)
 {
     memset(&capture->recipes[source], 0, sizeof(struct xb_recipe));
+    capture_forget_calls(capture, source);
+}
+
+void capture_forget_calls(struct capture *capture, uint16_t source)
+{
     for (uint32_t index = 0; index < XB_MAX_OPEN; index++)
         if (capture->keys[index] >> XB_SLOT_BITS == source)
             capture->keys[index] = 0;

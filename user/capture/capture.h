@@ -41,6 +41,7 @@ void capture_open_calls(struct capture *capture, open_call_visitor *visit, void 
 /* Clears the recipe and the open calls of a source whose process is gone, for another to use. */
 void capture_reset_source(struct capture *capture, uint16_t source);
 
+void capture_forget_calls(struct capture *capture, uint16_t source);
 bool capture_has_open_calls(const struct capture *capture, uint16_t source);
 
 /* Counts the process's forks from now on, together with those of the others. */

@@ -51,7 +51,8 @@ static void on_thread_event(struct activity *activity, const struct xevent *even
     if (event->line->serial != activity->line)
         activity->background_until = 0;
     activity->line = event->line->serial;
-    if (python || text_starts(event->name, "Iterator::"))
+    if (python || text_starts(event->name, "Iterator::") ||
+        text_is(event->name, "BackgroundGetNext"))
         activity->background_until = MAX(activity->background_until, event->when.end);
     else if (event->when.start >= activity->background_until)
         note_busy(activity, event->when);

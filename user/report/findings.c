@@ -34,6 +34,11 @@ static bool matters(const struct inquiry *inquiry, uint64_t time)
     return time >= LEAST_TIME && share_of_window(inquiry->profile, time) >= LEAST_SHARE;
 }
 
+static bool has_lost_calls(const struct inquiry *inquiry)
+{
+    return xstats_integer(profile_stats(inquiry->profile), "lost_events", 0) > 0;
+}
+
 /* Such as "9.10 s (41% of the window)". */
 static struct label size_of(const struct inquiry *inquiry, uint64_t time)
 {
@@ -124,7 +129,11 @@ static void find_pauses(struct inquiry *inquiry)
     bool callback = culprit.share >= LEAST_BLAME && text_contains(culprit.stack, "callback");
     bool compiled =
         text_starts(xstats_text(profile_stats(profile), "step_rule"), "each call of __inference");
-    if (!matters(inquiry, time) || (!callback && !compiled))
+    /* Fetching a result waits for a device, whose work we may not see. Lost calls leave gaps too.
+     */
+    bool seeming = text_contains(culprit.stack, "_numpy (") ||
+                   text_contains(culprit.stack, ".numpy (") || has_lost_calls(inquiry);
+    if (!matters(inquiry, time) || (!callback && !compiled) || seeming)
         return;
     AUTO_FREE char *function = blame(", mostly in ", culprit);
     vec_push(
@@ -142,7 +151,7 @@ static void find_epoch_ends(struct inquiry *inquiry)
 {
     const interval_vec *between = &inquiry->activity->parts[PART_BETWEEN_EPOCHS];
     uint64_t time = intervals_length(between);
-    if (!matters(inquiry, time))
+    if (!matters(inquiry, time) || has_lost_calls(inquiry))
         return;
     struct culprit culprit = stacks_culprit(inquiry->profile, between, STACKS_OF_MAIN_THREAD);
     bool saving = culprit.share >= LEAST_BLAME && (text_contains(culprit.stack, "heckpoint") ||

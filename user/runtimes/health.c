@@ -79,9 +79,33 @@ static void check(struct watch *watch)
                    watch->process->pid);
 }
 
+/* Probes are offsets into a file, and would be anywhere in its new code. */
+static void leave_rewritten_files(struct watch *watch)
+{
+    struct recorder *recorder = watch->recorder;
+    const struct module *sound = NULL;
+    for (size_t id = 0; id < recorder->sources.count; id++) {
+        struct live_source *source = &recorder->sources.items[id];
+        const struct module *module = source->module;
+        if (!source->link || !module || module == sound || module->process != watch->process)
+            continue;
+        if (!module->image || !image_was_rewritten(module->image)) {
+            sound = module;
+            continue;
+        }
+        source->shed = true;
+        watch_retire(recorder, (uint16_t)id);
+        watch_warn(watch,
+                   "%s was written to during the capture, so its probes were removed; later calls "
+                   "are missing (attach again)",
+                   module->name);
+    }
+}
+
 static uint64_t tick(struct watch *watch, uint64_t now)
 {
     struct state *state = watch->state;
+    leave_rewritten_files(watch);
     if (now >= state->checked_at + PERIOD) {
         state->checked_at = now;
         check(watch);

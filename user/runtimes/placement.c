@@ -7,6 +7,9 @@
 
 /* How long a removed probe's breakpoints wait for a call that does not end. */
 #define RETIREMENT_PATIENCE (10 * SECOND)
+#define STRAY_PERIOD (100 * MILLISECOND)
+#define MAX_STRAY_SHARE 0.02 /* of one CPU */
+#define MAX_STRAYS_FOR_A_CALL 4
 #define FORK_CLEARING_PERIOD (200 * MILLISECOND)
 
 typedef VEC(uint16_t) source_vec;
@@ -78,14 +81,27 @@ static void place_together(struct recorder *recorder, const source_vec *ids)
     }
 }
 
+static bool shares_sites(const struct live_source *source)
+{
+    vec_each(site, &source->sites)
+        if (site->does.role & XB_SHARED)
+            return true;
+    return false;
+}
+
+static bool stands_alone(const struct live_source *source)
+{
+    return source->optional || shares_sites(source);
+}
+
 void watch_commit(struct recorder *recorder)
 {
     for (;;) {
         AUTO_VEC source_vec ids = {0};
         const struct live_source *first = NULL;
         vec_each(source, &recorder->sources) {
-            if (!source->pending ||
-                (first && (source->module != first->module || source->optional || first->optional)))
+            if (!source->pending || (first && (source->module != first->module ||
+                                               stands_alone(source) || stands_alone(first))))
                 continue;
             first = first ? first : source;
             source->pending = false;
@@ -113,7 +129,8 @@ bool watch_restore(struct watch *watch, uint16_t id)
     struct recorder *recorder = watch->recorder;
     struct live_source *source = &recorder->sources.items[id];
     /* Two links on one site would enter each call twice. */
-    if (source->shed || (!source->link && links_are_closing(capture_links(recorder->capture))))
+    if (source->shed ||
+        (source->placed && !source->link && links_are_closing(capture_links(recorder->capture))))
         return false;
     source->removed_at = 0;
     source->pending = !source->link;
@@ -123,10 +140,12 @@ bool watch_restore(struct watch *watch, uint16_t id)
     return source->link;
 }
 
-static void retire(struct recorder *recorder, struct live_source *retiring)
+void watch_retire(struct recorder *recorder, uint16_t id)
 {
-    struct link *link = TAKE(retiring->link);
-    retiring->removed_at = 0;
+    struct link *link = TAKE(recorder->sources.items[id].link);
+    recorder->sources.items[id].removed_at = 0;
+    capture_recipe(recorder->capture, id)->enabled = false;
+    recorder_abandon_calls(recorder, id, clock_now());
     vec_each(source, &recorder->sources)
         if (source->link == link)
             return;
@@ -154,16 +173,43 @@ static void clear_children(struct recorder *recorder)
     }
 }
 
+/* The exits of a function that is reached by a tail call trap for all its callers. */
+static void remove_strays(struct recorder *recorder, uint64_t elapsed)
+{
+    for (size_t id = 0; id < recorder->sources.count; id++) {
+        struct live_source *source = &recorder->sources.items[id];
+        uint64_t strays = capture_recipe(recorder->capture, id)->strays - source->strays;
+        uint64_t calls = source->calls - source->calls_then;
+        source->strays += strays;
+        source->calls_then += calls;
+        double share =
+            (double)strays * (double)watch_call_cost(recorder, &source->sites) / (double)elapsed;
+        if (!source->link || source->shed || strays <= MAX_STRAYS_FOR_A_CALL * calls ||
+            share < MAX_STRAY_SHARE)
+            continue;
+        source->shed = true;
+        watch_remove(source->watch, id);
+        watch_warn(source->watch,
+                   "%s is not recorded after the first %s: it ends by jumping into a function that "
+                   "others call too often to probe (probe its caller instead)",
+                   source->name, format_duration((double)(clock_now() - recorder->began)).text);
+    }
+}
+
 void watch_tidy(struct recorder *recorder, uint64_t now)
 {
     if (recorder->stop_cause)
         return;
+    if (recorder->began && now >= recorder->strays_read_at + STRAY_PERIOD) {
+        remove_strays(recorder, now - MAX(recorder->strays_read_at, recorder->began - 1));
+        recorder->strays_read_at = now;
+    }
     for (size_t id = 0; id < recorder->sources.count; id++) {
         struct live_source *source = &recorder->sources.items[id];
         if (source->link && source->removed_at && now > source->removed_at + MILLISECOND &&
             (now > source->removed_at + RETIREMENT_PATIENCE ||
              !capture_has_open_calls(recorder->capture, (uint16_t)id)))
-            retire(recorder, source);
+            watch_retire(recorder, (uint16_t)id);
     }
     uint64_t forks = capture_forks(recorder->capture);
     if (forks != recorder->forks_seen && now > recorder->forks_cleared_at + FORK_CLEARING_PERIOD) {

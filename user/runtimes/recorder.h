@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/caller.h"
+#include "base/map.h"
 #include "capture/capture.h"
 #include "runtimes/runtime.h"
 #include "sites/choose.h"
@@ -16,9 +17,10 @@ struct live_source {
     struct link *link; /* NULL while it is pending, and once it is removed */
     bool pending, placed;
     uint8_t level;
-    bool optional;       /* has a link of its own, and so can be removed alone */
-    bool shed;           /* for good, by --overhead */
-    uint64_t removed_at; /* while its link waits for its open calls; else 0 */
+    bool optional;               /* has a link of its own, and so can be removed alone */
+    bool shed;                   /* for good, by --overhead */
+    uint64_t strays, calls_then; /* at the last inspection */
+    uint64_t removed_at;         /* while its link waits for its open calls; else 0 */
     uint64_t calls, lost;
     uint64_t bytes; /* of its calls' records */
 };
@@ -39,7 +41,8 @@ struct recorder {
     uint64_t calls, lost, losses_read;
     uint64_t windows;
     struct probe_costs costs;
-    uint64_t forks_seen, forks_cleared_at;
+    uint64_t forks_seen, forks_cleared_at, strays_read_at, frames_read_at;
+    struct map unwound; /* the starts of open calls that were seen to be unwound */
     enum {
         SECCOMP_UNTESTED,
         SECCOMP_SURVIVES,
@@ -61,6 +64,8 @@ void recorder_take(void *recorder, const struct xb_record *record);
 void recorder_drain(struct recorder *recorder);
 /* After capture_stop: records the calls that never ended. */
 void recorder_take_open_calls(struct recorder *recorder, uint64_t now);
+/* Records the open calls of a source whose exits are about to go, and forgets them. */
+void recorder_abandon_calls(struct recorder *recorder, uint16_t source, uint64_t now);
 /* Shows a copy of each running call of a process, or of ALL_PROCESSES, as if it ended `now`. */
 void recorder_each_open_call(struct recorder *recorder, uint32_t process, uint64_t now,
                              record_visitor *visit, void *context);

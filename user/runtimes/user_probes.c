@@ -43,27 +43,33 @@ static void patterns_for(const char *symbol, string_vec *patterns)
     }
 }
 
-static struct error *probe_symbol(struct watch *watch, struct module *module, const char *symbol)
+static struct error *probe_symbol(struct watch *watch, struct module *module, const char *symbol,
+                                  struct map *probed)
 {
     const struct image *image = module_image(module);
     if (!image)
         return TAKE(module->failure);
     CLEANUP(strings_free) string_vec patterns = {0};
     CLEANUP(matches_free) match_vec matches = {0};
-    CLEANUP(map_free) struct map probed = {0};
+
     patterns_for(symbol, &patterns);
     symbols_search(image, SCOPE_ALL, (const char *const *)patterns.items, patterns.count, &matches);
 
     AUTO(error) *refused = NULL;
     size_t placed = 0;
     vec_each(match, &matches) {
-        if (strstr(match->name, ".cold") || (*map_at(&probed, match->symbol.address))++)
+        if (strstr(match->name, ".cold"))
             continue;
+        if (map_find(probed, match->symbol.address)) {
+            placed++;
+            continue;
+        }
         uint16_t source;
         struct probe probe = {match->name,
                               .traits = overhead_budget(watch->settings) > 0 ? PROBE_OPTIONAL : 0};
         struct error *error = watch_function(watch, module, match->symbol, &probe, &source);
-        placed += !error;
+        if (!error)
+            placed += ++*map_at(probed, match->symbol.address);
         if (error && matches.count > 1)
             watch_warn(watch, "%s in %s is not recorded: %s", match->name, module->name,
                        error->message);
@@ -82,12 +88,13 @@ static struct error *probe_symbol(struct watch *watch, struct module *module, co
 static void inspect(struct watch *watch, struct module *module)
 {
     struct state *state = watch->state;
+    CLEANUP(map_free) struct map probed = {0};
     for (size_t i = 0; i < watch->settings->probes.count; i++) {
         const struct user_probe *probe = &watch->settings->probes.items[i];
         if (!is_library(module, probe->library))
             continue;
         *vec_at(&state->found, i) = true;
-        AUTO(error) *error = probe_symbol(watch, module, probe->symbol);
+        AUTO(error) *error = probe_symbol(watch, module, probe->symbol, &probed);
         /* A mistake is best heard at once, but not at the price of what has been recorded. */
         if (error && !watch->recorder->began && !watch->recorder->failure) {
             watch->recorder->failure = TAKE(error);

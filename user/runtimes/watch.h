@@ -37,6 +37,8 @@ void watch_commit(struct recorder *recorder);
 /* No further call of it is recorded. Its breakpoints go once its open calls have ended, if it is
  * optional or all that share its link are removed too. */
 void watch_remove(struct watch *watch, uint16_t source);
+/* Removes a placed probe at once. Its open calls are recorded as unfinished. */
+void watch_retire(struct recorder *recorder, uint16_t source);
 /* Places a removed optional probe again. False if that cannot be done now. */
 bool watch_restore(struct watch *watch, uint16_t source);
 /* Closes the links of removed probes, and clears our breakpoints from forked children. */

@@ -69,6 +69,7 @@ struct error *image_open(int fd, struct image **out)
     struct stat status;
     if (fstat(fd, &status) < 0)
         return error_system(errno, "cannot examine the file");
+    image->modified = status.st_mtim;
     elf_version(EV_CURRENT);
     CLEANUP(release_elf) Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
     GElf_Ehdr header;
@@ -89,6 +90,13 @@ void image_destroy(struct image *image)
     close_descriptor(&image->fd);
     vec_free(&image->segments);
     free(image);
+}
+
+bool image_was_rewritten(const struct image *image)
+{
+    struct stat status;
+    return fstat(image->fd, &status) == 0 && (status.st_mtim.tv_sec != image->modified.tv_sec ||
+                                              status.st_mtim.tv_nsec != image->modified.tv_nsec);
 }
 
 const struct segment *image_segment(const struct image *image, struct extent extent)

@@ -4,6 +4,8 @@
  * raise SIGBUS by shrinking nor grow our resident size. */
 #pragma once
 
+#include <time.h>
+
 #include "base/error.h"
 #include "base/vec.h"
 
@@ -27,6 +29,7 @@ struct symbol_table {
 
 struct image {
     int fd;
+    struct timespec modified;
     VEC(struct segment) segments;
     struct symbol_table exported, all; /* .dynsym and .symtab */
     struct region gnu_hash, plt_relocations;
@@ -37,6 +40,9 @@ struct image {
 FALLIBLE image_open(int fd, struct image **image);
 void image_destroy(struct image *image);
 DEFINE_AUTO(image)
+
+/* Whether the file has been written to since it was opened. */
+bool image_was_rewritten(const struct image *image);
 
 /* The loaded segment that holds the whole extent in the file, or NULL. */
 const struct segment *image_segment(const struct image *image, struct extent extent);

@@ -89,6 +89,17 @@ bool process_has_thread(const struct process *process, pid_t tid)
     return access(path, F_OK) == 0;
 }
 
+uint64_t process_blocked_stack(const struct process *process, pid_t tid)
+{
+    /* "running", or numbers of which the last two are the stack and the instruction pointer. */
+    AUTO_FREE char *name = xformat("task/%d/syscall", tid);
+    AUTO_FREE char *text = NULL;
+    error_destroy(process_read_file(process, name, &text));
+    char *last = text ? strrchr(text, ' ') : NULL;
+    const char *stack = last ? memrchr(text, ' ', (size_t)(last - text)) : NULL;
+    return stack ? strtoull(stack, NULL, 16) : 0;
+}
+
 bool process_read(const struct process *process, uint64_t address, void *buffer, size_t size)
 {
     struct iovec ours = {buffer, size};

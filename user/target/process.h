@@ -21,6 +21,8 @@ DEFINE_AUTO(process)
 
 bool process_alive(const struct process *process);
 bool process_has_thread(const struct process *process, pid_t tid);
+/* The stack pointer of a thread that is blocked, or 0. */
+uint64_t process_blocked_stack(const struct process *process, pid_t tid);
 /* A numeric field of /proc/PID/status, such as "Seccomp", or 0. */
 uint64_t process_status(const struct process *process, const char *field);
 /* Reads /proc/PID/`name`. */

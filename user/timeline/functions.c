@@ -37,10 +37,13 @@ static bool traced_earlier(const struct function *a, const struct function *b)
 static void tally(const struct marks *marks, struct functions *functions)
 {
     const struct mark *running = NULL;
+    uint64_t latest_keras = 0;
+    bool new_pass = false;
     vec_each(mark, &marks->all) {
         bool inside = running && mark->when.start < running->when.end;
         if (mark->kind == MARK_GRADIENT && inside)
             functions->by_name.items[running->object].trains = true;
+        new_pass |= mark->kind == MARK_PASS && !inside;
         if (mark->kind != MARK_CALL)
             continue;
         struct function *function = vec_at(&functions->by_name, mark->object);
@@ -50,6 +53,13 @@ static void tally(const struct marks *marks, struct functions *functions)
         function->time += interval_length(mark->when);
         if (!inside)
             running = mark;
+        if (!is_keras(function))
+            continue;
+        if (latest_keras)
+            function->carries_on |=
+                latest_keras == mark->object ? new_pass : !new_pass && function->calls == 1;
+        latest_keras = mark->object;
+        new_pass = false;
     }
 }
 
@@ -107,7 +117,8 @@ void functions_classify(const struct marks *marks, struct functions *functions)
     bool by_order = filter != THOSE_THAT_TRAIN && is_keras(first);
     vec_each(function, &functions->by_name) {
         bool same_stem = function->calls && text_equal(function->stem, stem);
-        if (same_stem && passes(function, filter) && (!by_order || function == first)) {
+        if (same_stem && passes(function, filter) &&
+            (!by_order || function == first || function->carries_on)) {
             function->role = FUNCTION_STEP;
             functions->step_calls += function->calls;
             functions->step_time += function->time;

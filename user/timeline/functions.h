@@ -13,6 +13,8 @@ struct function {
     struct text name, stem; /* the stem lacks the number that each trace of a function gets */
     uint64_t calls, time;
     bool trains;
+    bool carries_on; /* it took over in mid-pass, or had two passes in a row, as validation does not
+                      */
     enum function_role role;
 };
 

@@ -197,10 +197,11 @@ static uint64_t count_lost(const struct replay *replay)
             lost += loss->count;
     }
     if (lost)
-        timeline_warn(timeline,
-                      "%s calls were lost because a buffer was full, so counts and totals are too "
-                      "low (give a larger -b, or a lower --host-tracer-level)",
-                      format_count(lost).text);
+        timeline_warn(
+            timeline,
+            "%s calls were lost because a buffer was full, so counts and totals are too low and a "
+            "step may seem too long (give a larger -b, or a lower --host-tracer-level)",
+            format_count(lost).text);
     if (timeline->dropped_events)
         timeline_warn(timeline,
                       "the last %s events were lost because a profile must stay under 2 GiB "

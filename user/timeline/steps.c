@@ -272,6 +272,11 @@ void steps_find(struct marks *marks, struct steps *steps)
     infer(marks, steps);
     if (!steps->all.count)
         steps_from_recurring(marks, MARK_LAUNCH, steps);
+    if (steps->all.count && steps->doubtful) {
+        AUTO_FREE char *rule = steps->rule;
+        steps->rule =
+            xformat("%s; no gradients were seen, so these may be validation or prediction", rule);
+    }
     if (!steps->all.count)
         steps_from_inferences(marks, steps);
     if (!steps->all.count) {

@@ -1,6 +1,8 @@
 """Jobs that are slow for one reason each, and time that reason themselves. See tf_job.py."""
 
+import queue
 import tempfile
+import threading
 import time
 
 import numpy as np
@@ -199,4 +201,40 @@ def validating_first():
         model.fit(data, validation_data=data.take(4), epochs=2, verbose=0, callbacks=[clock])
         return {"step_times": clock.times}
 
+    return work
+
+
+def prefetching_thread():
+    """The fetches are slow, but a thread makes them ahead, and the steps are slower."""
+
+    @tf.function
+    def step(x):
+        tf.py_function(lambda: time.sleep(0.08), [], [])
+        return x
+
+    data = without_prefetch(make_dataset(30, input_delay=0.05))
+    step(next(iter(data))[0])
+
+    def work():
+        ahead = queue.Queue()
+        threading.Thread(target=lambda: [ahead.put(x) for x, _ in data]).start()
+        for _ in range(30):
+            step(ahead.get())
+        return {}
+
+    return work
+
+
+def changing_batches():
+    """Keras traces its training function again in the middle of an epoch."""
+    model = make_model(32)
+    model.compile("sgd", make_loss(), jit_compile=False)
+    sizes = [8] * 5 + [16] * 15
+
+    def work():
+        for size in sizes:
+            model.train_on_batch(np.ones((size, FEATURES), "float32"), np.zeros(size, "int64"))
+        return {"steps": len(sizes)}
+
+    model.train_on_batch(np.ones((8, FEATURES), "float32"), np.zeros(8, "int64"))
     return work

@@ -11,7 +11,7 @@
 /* A look ends after this many function calls or fetches, which is two to five steps. */
 #define FIRST_LOOK_MARKS 10
 #define LOOK_MARKS 5
-#define LONGEST_LOOK (2 * SECOND) /* for a job that has neither */
+#define LONGEST_LOOK (2 * SECOND) /* or after this long, if it is over the budget */
 #define LOOK_TICK (2 * MILLISECOND)
 #define IDLE_AFTER (100 * MILLISECOND)
 #define SHORTEST_PAUSE (2 * SECOND)
@@ -210,6 +210,11 @@ static void end_look(struct adaptive *adaptive, struct watch *watch, uint64_t no
         classes_choose(&adaptive->classes, (struct choice){adaptive->looked, general_cost, budget,
                                                            10 * adaptive->look_input > length});
 
+    /* A class whose probe cannot be placed just now would vanish, so then every op stays. */
+    vec_each(class, &adaptive->classes)
+        if (thin && class->chosen && class->function && !switch_on(adaptive, watch, class) &&
+            class->source && !recorder->sources.items[class->source].shed)
+            thin = false;
     vec_each(class, &adaptive->classes) {
         class->chosen =
             class->chosen && (thin || !class->function) && switch_on(adaptive, watch, class);
@@ -252,6 +257,18 @@ static bool knows_a_gradient(const struct adaptive *adaptive)
     return false;
 }
 
+static bool look_is_over(const struct adaptive *adaptive, const struct recorder *recorder)
+{
+    if (!adaptive->look_began)
+        return false;
+    uint64_t length = adaptive->look_ended - adaptive->look_began;
+    uint64_t cost =
+        adaptive->look_calls *
+        REAL_COST(watch_call_cost(recorder, &recorder->sources.items[adaptive->general].sites));
+    return adaptive->look_marks >= (adaptive->looks ? LOOK_MARKS : FIRST_LOOK_MARKS) ||
+           (length > LONGEST_LOOK && (double)cost > BUDGET * (double)length);
+}
+
 uint64_t adaptive_tick(struct adaptive *adaptive, struct watch *watch, uint64_t now)
 {
     if (!adaptive->general)
@@ -260,10 +277,7 @@ uint64_t adaptive_tick(struct adaptive *adaptive, struct watch *watch, uint64_t 
         if (now >= adaptive->next_look || (adaptive->new_phase && (now >= adaptive->earliest_look ||
                                                                    !knows_a_gradient(adaptive))))
             begin_look(adaptive, watch);
-    } else if (adaptive->look_began &&
-               (adaptive->look_marks >= (adaptive->looks ? LOOK_MARKS : FIRST_LOOK_MARKS) ||
-                (!adaptive->look_marks &&
-                 adaptive->look_ended > adaptive->look_began + LONGEST_LOOK))) {
+    } else if (look_is_over(adaptive, watch->recorder)) {
         end_look(adaptive, watch, now);
     }
     /* A look is dear, so its end is not left waiting, unless the job is idle. */

@@ -10,6 +10,7 @@ struct state {
     struct traceme_state traceme;
     struct thinning thinning;
     struct compiles compiles;
+    struct fetches fetches;
     uint64_t unnamed;
     /* The latest eager dispatch of an op, whose kernel may run on another thread. */
     uint64_t eager_end;
@@ -114,7 +115,9 @@ static void add_call(struct state *state, const struct call *call, struct timeli
     char buffer[CALL_NAME_SIZE];
     struct event event;
     struct text shown = describe(call, buffer);
-    if (call->kind == TF_ITERATOR)
+    if (!fetches_note(&state->fetches, call))
+        shown = text_of("BackgroundGetNext");
+    else if (call->kind == TF_ITERATOR)
         shown = without_indices(shown, buffer);
     timeline_start_call(timeline, &event, call, timeline_name(timeline, shown));
     if (call->kind == TF_FETCH && record_value(call->record, FETCH_AT_END))
@@ -165,6 +168,7 @@ static void free_state(void *context)
     traceme_state_free(&state->traceme);
     thinning_free(&state->thinning);
     map_free(&state->compiles.graphs);
+    map_free(&state->fetches.background);
 }
 
 static const struct runtime tensorflow = {

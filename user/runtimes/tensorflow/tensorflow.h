@@ -92,3 +92,13 @@ struct compiles {
 /* For a function's call, and for the kinds from TF_NEW_GRAPH to TF_XLA_COMPILE. */
 void compiles_interpret(struct compiles *compiles, const struct call *call,
                         struct timeline *timeline);
+
+struct fetches {
+    struct map background; /* iterators that no step waits for */
+
+    uint64_t call_end, fetch_end, fetch_iterator;
+    uint32_t calling_thread, fetching_thread;
+};
+
+/* Is shown all calls but ops. False for a fetch that no step waits for. */
+bool fetches_note(struct fetches *fetches, const struct call *call);
