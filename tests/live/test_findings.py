@@ -110,7 +110,7 @@ def test_xprof_agrees_on_step_time_and_input(tensorflow, logdir):
     shown = rows(xprof_tools(only_profile(logdir), "input_pipeline_analyzer")[1])
     for theirs, ours in zip(shown, summary["steps"][1:-1], strict=True):
         assert theirs["stepTimeMs"] == pytest.approx(ours["duration_ns"] / 1e6, abs=0.01)
-        assert theirs["infeedTimeMs"] == pytest.approx(ours["input_wait_ns"] / 1e6, abs=0.01)
+        assert theirs["infeedTimeMs"] == pytest.approx(ours["input_wait_ns"] / 1e6, rel=0.05)
 
 
 def test_recompiles_in_jax(bpf, logdir):

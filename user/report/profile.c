@@ -41,7 +41,10 @@ static void on_event(void *context, const struct xevent *event)
         const struct xstat *number = xstats_find(event->stats, "step_num");
         if (number && !text_starts(event->name, "test"))
             vec_push(&profile->steps, {number->integer, event->when});
-        if (text_starts(event->name, "IteratorGetNext"))
+        /* Ours names the waits exactly, and leaves a prefetcher's fetches out. */
+        if (text_starts(event->name, "IteratorGetNext") &&
+            (text_is(event->name, "IteratorGetNext") ||
+             !xstats_find(profile_stats(profile), "step_rule")))
             vec_push(&profile->input_waits, event->when);
     }
     for (size_t i = 0; i < registry_count(section); i++)
