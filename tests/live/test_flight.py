@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, Tracer, only_profile, profiles, trace, wait_for, xprof_bpf
+from harness import NOBODY, Job, Tracer, only_profile, profiles, trace, wait_for, xprof_bpf
 from trainer import STEPS, launch, pid_of, start_trainer
 from xspace import Space, xprof_tools
 
@@ -211,6 +211,31 @@ def test_sigusr1_does_not_end_an_ordinary_capture(job, logdir):
         tracer.expect("SIGUSR1 is ignored without --keep")
         job.ask("steps 2 0")
     assert len(Space(only_profile(logdir)).steps()) == 2
+
+
+def test_under_nohup_a_hangup_ends_nothing(job, logdir):
+    with trace(job, logdir, "--keep", "1m", *STEPS, prefix=["nohup"]) as tracer:
+        job.ask("steps 2 0")
+        tracer.send_signal(signal.SIGHUP)
+        tracer.send_signal(signal.SIGUSR1)
+        tracer.expect("wrote ")
+        job.ask("steps 3 0")
+    assert sorted(len(Space(path).named("work_step")) for path in profiles(logdir)) == [2, 5]
+
+
+def test_a_small_disk_shortens_the_stretch_and_ends_nothing(job, tmp_path):
+    script = f"mount -t tmpfs -o size=1m none {tmp_path} && echo ready && exec cat"
+    disk = Path(f"/proc/{Job('unshare', '--mount', 'sh', '-c', script).pid}/root{tmp_path}")
+    with trace(job, disk, "--keep", "10m", *STEPS) as tracer:
+        for _ in range(120):
+            job.ask("steps 25 0")
+            old = spool_sizes(disk)
+            job.ask("steps 1 0")
+            wait_for(lambda old=old: not old or spool_sizes(disk) != old, "a drain")
+        job.ask("stall 1000")
+    assert "less than --keep is held" in tracer.messages
+    assert "ended early" not in tracer.messages
+    assert Space(only_profile(disk)).named("work_checkpoint")
 
 
 def test_through_sudo_all_of_it_is_the_callers(job, public_folder, monkeypatch):

@@ -169,6 +169,29 @@ def test_a_command_is_followed_beyond_its_launcher(logdir, tmp_path):
     assert Space(only_profile(logdir)).host["process_name"] == "trainer"
 
 
+def test_a_shared_run_never_replaces_a_file(logdir):
+    old, new = start_trainer(), start_trainer()
+    with trace(old, logdir, "-s", "run", *STEPS):
+        old.ask("steps 2 0")
+    with Tracer("-p", f"{new.pid},{old.pid}", "-o", logdir, "-s", "run", *STEPS):
+        old.ask("steps 3 0")
+        new.ask("steps 4 0")
+    runs = logdir / "plugins/profile"
+    assert step_counts(runs / "run") == {old.pid: 2}
+    assert step_counts(runs / "run_2") == {old.pid: 3, new.pid: 4}
+
+
+@pytest.mark.parametrize("on_terminal", [False, True])
+def test_ctrl_c_is_offered_only_on_a_terminal(logdir, on_terminal):
+    job = start_trainer()
+    ends = os.openpty() if on_terminal else os.pipe()
+    with trace(job, logdir, *STEPS, stdin=ends[on_terminal]) as tracer:
+        job.ask("steps 2 0")
+    for end in ends:
+        os.close(end)
+    assert ("; Ctrl-C stops" if on_terminal else "; SIGTERM stops") in tracer.messages
+
+
 def test_tracers_that_start_at_one_time_write_one_run_with_one_origin(logdir):
     jobs = [start_trainer(), start_trainer()]
     start = int(time.time()) + 2

@@ -214,6 +214,14 @@ def test_a_client_that_cancels_or_hangs_up_frees_the_server(serve, job, tmp_path
     assert_captures(server, job, tmp_path)
 
 
+def test_under_nohup_a_hangup_spares_the_server_and_a_cancel_works(job, tmp_path):
+    server = Server(tmp_path / "scratch", "-p", job.pid, *STEPS, prefix=["nohup"])
+    server.send_signal(signal.SIGHUP)
+    server.begin().cancel()
+    server.expect_next("the client hung up")
+    assert_captures(server, job, tmp_path)
+
+
 def test_stalled_connections_are_dismissed_and_block_nobody(serve, job, tmp_path):
     server = serve("-p", job.pid, "--timeout", "1s")
     with server.connect() as silent, server.connect() as halfway, server.connect() as unread:

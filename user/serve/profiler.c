@@ -73,6 +73,7 @@ static void capture(void *context, int answers)
     settings.logdir = profiler->scratch ? profiler->scratch : settings.logdir;
     request_apply(&profiler->request, &settings);
 
+    signal(SIGHUP, SIG_DFL); /* the server abandons a capture with it, under nohup too */
     AUTO(session) *session = session_create(&settings, profiler->caller);
     session->served = true;
     session->server = answers;

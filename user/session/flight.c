@@ -43,7 +43,19 @@ static bool is_cramped(const struct session *session)
 {
     uint64_t size = spool_size(session->recorder.spool);
     uint64_t limit = session->settings->max_size;
-    return size > limit - limit / CHUNKS || !output_has_room(&session->output, size);
+    /* Both with a margin, as reaching either limit ends the capture. */
+    return size > limit - limit / CHUNKS ||
+           !output_has_room(&session->output, size + size / CHUNKS);
+}
+
+/* Only a closed chunk can be dropped. But once the disk lacks room even for the open one, the
+ * capture ends, and that chunk is its profile. */
+static bool chunk_is_full(const struct session *session)
+{
+    uint64_t size = spool_chunk_size(session->recorder.spool);
+    return size >= session->settings->max_size / CHUNKS ||
+           (!output_has_room(&session->output, size * CHUNKS) &&
+            output_has_room(&session->output, 2 * size));
 }
 
 static void forget(struct session *session, uint64_t now)
@@ -53,8 +65,7 @@ static void forget(struct session *session, uint64_t now)
     uint64_t keep = session->settings->keep;
     uint64_t horizon = flight->horizon;
     AS_CALLER(session->caller);
-    if (now - flight->rotated_at >= keep / CHUNKS ||
-        spool_chunk_size(recorder->spool) >= session->settings->max_size / CHUNKS)
+    if (now - flight->rotated_at >= keep / CHUNKS || chunk_is_full(session))
         spool_rotate(recorder->spool, flight->rotated_at = clock_now());
     uint64_t needed = needed_from(session, now);
     for (uint64_t closed;

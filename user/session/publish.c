@@ -12,27 +12,6 @@
 
 #define MAX_ATTEMPTS 100000
 
-/* XProf caches what it has shown beside the files, so an earlier run's folder is never reused. */
-static struct error *make_run_folder(struct run *run, const char *file)
-{
-    AUTO_FREE char *base = output_file_name(run->wanted_name);
-    for (int attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
-        AUTO_FREE char *name = attempt == 1 ? xstrdup(base) : xformat("%s_%d", base, attempt);
-        AUTO_FREE char *path = xformat("%s/%s", name, file);
-        struct stat status;
-        bool made = mkdirat(run->output->runs_fd, name, 0777) == 0;
-        if (!made && errno != EEXIST)
-            break;
-        if (made ||
-            (run->shared && fstatat(run->output->runs_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0 &&
-             errno == ENOENT)) {
-            run->name = TAKE(name);
-            return NULL;
-        }
-    }
-    return error_system(errno, "cannot create the run %s in %s", base, run->output->logdir);
-}
-
 /* A profile that is written, but not yet in a run. */
 struct draft {
     char *name, *file;
@@ -52,6 +31,35 @@ static void drafts_free(struct drafts *drafts)
         free(draft->file);
     }
     vec_free(&drafts->all);
+}
+
+static bool would_replace(const struct run *run, const char *name, const struct drafts *drafts)
+{
+    vec_each(draft, &drafts->all) {
+        AUTO_FREE char *path = xformat("%s/%s", name, draft->file);
+        struct stat status;
+        if (fstatat(run->output->runs_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 ||
+            errno != ENOENT)
+            return true;
+    }
+    return false;
+}
+
+/* XProf caches what it has shown beside the files, so an earlier run's folder is never reused. */
+static struct error *make_run_folder(struct run *run, const struct drafts *drafts)
+{
+    AUTO_FREE char *base = output_file_name(run->wanted_name);
+    for (int attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+        AUTO_FREE char *name = attempt == 1 ? xstrdup(base) : xformat("%s_%d", base, attempt);
+        bool made = mkdirat(run->output->runs_fd, name, 0777) == 0;
+        if (!made && errno != EEXIST)
+            break;
+        if (made || (run->shared && !would_replace(run, name, drafts))) {
+            run->name = TAKE(name);
+            return NULL;
+        }
+    }
+    return error_system(errno, "cannot create the run %s in %s", base, run->output->logdir);
 }
 
 static bool has_steps(const struct timeline *timeline)
@@ -87,13 +95,13 @@ static struct error *write_draft(const struct output *output, struct timeline *t
     return close(TAKE_FD(fd)) < 0 ? error_system(errno, "cannot write the profile") : NULL;
 }
 
-static struct error *move_to_run(struct run *run, int folder, const struct draft *draft,
-                                 string_vec *files)
+static struct error *move_to_run(struct run *run, const struct drafts *drafts,
+                                 const struct draft *draft, string_vec *files)
 {
     if (!run->name)
-        TRY(make_run_folder(run, draft->file));
+        TRY(make_run_folder(run, drafts));
     AUTO_FREE char *path = xformat("%s/%s", run->name, draft->file);
-    if (renameat(folder, draft->name, run->output->runs_fd, path) < 0)
+    if (renameat(drafts->folder, draft->name, run->output->runs_fd, path) < 0)
         return error_system(errno, "cannot publish %s", path);
     vec_push(files, xformat("%s/plugins/profile/%s", run->output->logdir, path));
     return NULL;
@@ -103,7 +111,7 @@ struct error *publish_timeline(struct run *run, struct timeline *timeline, strin
 {
     CLEANUP(drafts_free) struct drafts drafts = {run->output->runs_fd};
     TRY(write_draft(run->output, timeline, &drafts));
-    return move_to_run(run, drafts.folder, drafts.all.items, files);
+    return move_to_run(run, &drafts, drafts.all.items, files);
 }
 
 void run_free(struct run *run)
@@ -121,7 +129,7 @@ static struct error *set_aside(const struct run *main, const struct drafts *draf
     TRY(output_open(logdir, &output));
     vec_each(draft, &drafts->all)
         if (!draft->has_steps)
-            TRY(move_to_run(&run, drafts->folder, draft, files));
+            TRY(move_to_run(&run, drafts, draft, files));
     size_t count = files->count - first;
     say("%zu process%s had no steps, which would empty XProf's overview; see the "
         "run " NO_STEPS_FOLDER "/%s",
@@ -150,7 +158,7 @@ struct error *publish_run(const struct output *output, struct spool *spool,
     CLEANUP(run_free) struct run run = {output, name, spool->info.run_is_named};
     vec_each(draft, &drafts.all)
         if (draft->has_steps || !stepping)
-            TRY(move_to_run(&run, drafts.folder, draft, files));
+            TRY(move_to_run(&run, &drafts, draft, files));
     return stepping && stepping < drafts.all.count ? set_aside(&run, &drafts, files) : NULL;
 }
 

@@ -80,8 +80,9 @@ static void announce(const struct session *session)
                               : xformat("%zu processes", session->targets.count);
     AUTO_FREE char *titles = runtime_titles();
     const struct settings *settings = session->settings;
-    const char *ending =
-        settings->duration || settings->steps.last || settings->command ? "" : "; Ctrl-C stops";
+    const char *ending = settings->duration || settings->steps.last || settings->command ? ""
+                         : isatty(STDIN_FILENO) || isatty(STDERR_FILENO) ? "; Ctrl-C stops"
+                                                                         : "; SIGTERM stops";
     if (*found || settings->command)
         say("recording %s%s%s%s", who, *found ? ": " : "", found, ending);
     else

@@ -20,11 +20,19 @@ int signals_open(sigset_t *previous)
     return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
+/* The kernel queues a blocked signal even if it is ignored. */
+static bool is_under_nohup(void)
+{
+    struct sigaction action;
+    return sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 enum signal_meaning signals_next(int fd)
 {
     for (struct signalfd_siginfo signal; read(fd, &signal, sizeof(signal)) == sizeof(signal);)
         for (size_t i = 0; i < COUNT(taken); i++)
-            if (taken[i].number == (int)signal.ssi_signo && taken[i].meaning)
+            if (taken[i].number == (int)signal.ssi_signo && taken[i].meaning &&
+                !(taken[i].number == SIGHUP && is_under_nohup()))
                 return taken[i].meaning;
     return SIGNAL_NONE;
 }

@@ -14,4 +14,5 @@ enum signal_meaning {
 /* Blocks them, and gives a descriptor that is readable when one has come or a child has changed.
  * `previous` may be NULL. */
 int signals_open(sigset_t *previous);
+/* Skips SIGHUP while that is ignored, as under nohup. */
 enum signal_meaning signals_next(int fd);
