@@ -338,6 +338,11 @@ def test_a_job_that_only_imported_tensorflow_is_not_scanned(logdir):
     assert "TensorFlow Lite" not in tracer.messages
 
 
+def test_help_lists_the_option_under_a_heading():
+    section = xprof_bpf("--help").stdout.partition("own events:\n")[2].partition("\n\n")[0]
+    assert "--tflite-in" in section
+
+
 def test_check_lists_the_kernels(start):
     output = xprof_bpf("check", "-p", start("micro", "convolutional").pid).stdout
     assert "runs TensorFlow Lite" in output

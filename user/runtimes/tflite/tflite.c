@@ -17,6 +17,7 @@
 /* Without symbols, only another scan finds a new interpreter. */
 #define RESCAN_PERIOD (100 * MILLISECOND)
 #define RESCAN_DIVISOR 20
+#define HELP_GROUP 6
 
 struct options {
     const char *library;
@@ -89,10 +90,9 @@ static void inspect(struct watch *watch, struct module *module)
     engines_find(module, is_named(watch, module), &state->engines);
     if (!first && state->engines.count && wants_layers(watch))
         spool_level(watch);
-    for (struct engine *engine = state->engines.items + first;
-         first < state->engines.count && engine <= vec_last(&state->engines); engine++) {
+    for (size_t i = first; i < state->engines.count; i++) {
+        struct engine *engine = &state->engines.items[i];
         bool active = watch->active;
-
         probe_engine(watch, engine);
         watch->active = active || !engine->bundled;
     }
@@ -272,7 +272,7 @@ enum {
 
 static const struct argp_option option_list[] = {
     {"tflite-in", TFLITE_IN, "FILE", 0,
-     "Also look for TensorFlow Lite or Lite Micro in this library or program"},
+     "Also look for TensorFlow Lite or Lite Micro in this library or program", HELP_GROUP},
     {0},
 };
 
