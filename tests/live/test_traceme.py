@@ -156,6 +156,15 @@ def test_the_budget_ends_traceme_but_not_the_capture(double, logdir):
     assert any("--traceme-budget" in text for text in Space(only_profile(logdir)).warnings)
 
 
+def test_the_budget_counts_the_part_of_a_text_that_is_cut(double, logdir):
+    """The job holds 1.2 MB of text, of which the records have a quarter."""
+    with trace(double, logdir, FLAG, "--traceme-budget", "1M") as tracer:
+        for _ in range(300):
+            double.ask("say " + "x" * 4000)
+        tracer.expect("at the budget of 1")
+        assert double.ask("level") == "-1"
+
+
 def test_a_followed_child_keeps_to_the_budget_too(double, logdir):
     tracer = trace(double, logdir, FLAG, "--traceme-budget", "1M", "--follow-children")
     double.ask("hand_over")

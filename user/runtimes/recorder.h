@@ -22,7 +22,7 @@ struct live_source {
     uint64_t strays, calls_then; /* at the last inspection */
     uint64_t removed_at;         /* while its link waits for its open calls; else 0 */
     uint64_t calls, lost;
-    uint64_t bytes; /* of its calls' records */
+    uint64_t bytes; /* of its calls' records, and of what its runtime knows to be cut from them */
 };
 
 struct recorder {

@@ -3,6 +3,7 @@
 #include "runtimes/watch.h"
 
 /* A std::string and two times, in every build since the C++11 string ABI. */
+#define EVENT_LENGTH 8
 #define EVENT_START 32
 #define EVENT_END 40
 
@@ -23,6 +24,7 @@ struct probe traceme_probe(uint32_t kind)
             [TRACEME_TEXT] = {.origin = XB_FROM_ARGUMENT, .form = XB_STRING, .hops = 1},
             [TRACEME_START] = READ_FIELD(0, EVENT_START, 8),
             [TRACEME_END] = READ_FIELD(0, EVENT_END, 8),
+            [TRACEME_LENGTH] = READ_FIELD(0, EVENT_LENGTH, 8),
         }};
 }
 
@@ -30,6 +32,14 @@ void traceme_watch(struct watch *watch, struct module *module, uint32_t kind)
 {
     const struct probe record = traceme_probe(kind);
     watch_export(watch, module, &record);
+}
+
+void traceme_observe(struct watch *watch, const struct call *call)
+{
+    uint64_t kept = record_text(call->record, TRACEME_TEXT).length;
+    uint64_t whole = MIN(record_value(call->record, TRACEME_LENGTH), UINT32_MAX);
+    if (kept == XB_MAX_BYTES - 1 && whole > kept)
+        watch->recorder->sources.items[call->record->source].bytes += whole - kept;
 }
 
 struct text traceme_name(const struct call *call)

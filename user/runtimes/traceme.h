@@ -8,7 +8,8 @@
 enum {
     TRACEME_TEXT,
     TRACEME_START,
-    TRACEME_END
+    TRACEME_END,
+    TRACEME_LENGTH /* of the text in the job, where it is not cut */
 };
 
 struct traceme_state {
@@ -26,6 +27,8 @@ bool traceme_is_enabled(const struct settings *settings);
 void traceme_watch(struct watch *watch, struct module *module, uint32_t kind);
 /* The same as a row for watch_table, which also finds a recorder that is not exported. */
 struct probe traceme_probe(uint32_t kind);
+/* Must see each call of such a probe, so that the budget counts the part of a text that was cut. */
+void traceme_observe(struct watch *watch, const struct call *call);
 
 /* The text without its "#key=value,...#". */
 struct text traceme_name(const struct call *call);

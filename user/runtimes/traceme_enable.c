@@ -171,14 +171,14 @@ static void let_go(struct watch *watch, struct recorder_hold *hold)
 }
 
 /* The job keeps each event: 48 bytes, and a text in a buffer that is up to twice as long. Our
- * record of it is 56 bytes and the text. Lost events are taken to be like the others. */
+ * record of it is 64 bytes and the text. Lost events are taken to be like the others. */
 static uint64_t retained(const struct watch *watch)
 {
     uint64_t total = 0;
     vec_each(source, &watch->recorder->sources) {
         if (!is_recorder_probe(watch, source) || !source->calls)
             continue;
-        uint64_t seen = 2 * source->bytes - 48 * source->calls;
+        uint64_t seen = 2 * source->bytes - 64 * source->calls;
         total += seen + seen / source->calls * source->lost;
     }
     return total;
@@ -222,6 +222,8 @@ static void observe(struct watch *watch, const struct call *call)
 {
     struct state *state = watch->state;
     const struct module *module = watch->recorder->sources.items[call->record->source].module;
+    if (call->kind == RECORDED)
+        traceme_observe(watch, call);
     vec_each(hold, &state->holds)
         if (call->kind == PROFILER_START && hold->lever.module == module && hold->guardian.pid)
             watch_warn(watch, "the job started its own profiler while we held TraceMe, so that "

@@ -166,6 +166,12 @@ static void finish(void *context, struct timeline *timeline)
                       format_count(state->unnamed).text);
 }
 
+static void observe(struct watch *watch, const struct call *call)
+{
+    if (call->kind == JAX_TRACEME)
+        traceme_observe(watch, call);
+}
+
 static void free_state(void *context)
 {
     struct state *state = context;
@@ -185,5 +191,6 @@ static const struct runtime jax = {
                 .free_state = free_state},
     .title = "JAX",
     .inspect = jax_inspect,
+    .observe = observe,
 };
 REGISTER(runtime, jax);

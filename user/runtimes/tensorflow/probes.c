@@ -171,6 +171,8 @@ void tf_inspect(struct watch *watch, struct module *module)
 
 void tf_observe(struct watch *watch, const struct call *call)
 {
+    if (call->kind == TF_TRACEME)
+        traceme_observe(watch, call);
     adaptive_observe(&((struct tf_watch *)watch->state)->adaptive, call);
 }
 
