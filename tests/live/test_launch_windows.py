@@ -1,11 +1,13 @@
 """-g and --phase, on the Synapse test double."""
 
+import contextlib
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from gaudi import DEVICE, GaudiJob, device_work, gaudi_command, launches, numbers
-from harness import Tracer, only_profile, profiles, trace, xprof_bpf
+from harness import Tracer, only_profile, profiles, trace, wait_for, xprof_bpf
 from xspace import Space
 
 pytestmark = pytest.mark.usefixtures("bpf")
@@ -96,6 +98,30 @@ def test_each_process_counts_its_own(logdir):
     jobs[1].run("launches", count=8)
     tracer.finish()
     assert [numbers(Space(path)) for path in profiles(logdir)] == [[3, 4, 5]] * 2
+
+
+def pidfds_of(process):
+    count = 0
+    for path in Path(f"/proc/{process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += "pidfd" in str(path.readlink())
+    return count
+
+
+@pytest.mark.parametrize("flag", ["-g3-5", "--phase=device-acq"])
+def test_a_launcher_that_exits_first_does_not_close_the_window(logdir, flag):
+    launcher, job = GaudiJob([]), GaudiJob()
+    tracer = Tracer("-p", f"{launcher.pid},{job.pid}", "-o", logdir, flag)
+    job.run("launches", count=4)
+    held = pidfds_of(tracer)
+    launcher.stop()
+    wait_for(lambda: pidfds_of(tracer) < held, "the launcher to be let go")
+    job.run("launches", count=2)
+    job.run("release")
+    tracer.finish()
+    space = Space(only_profile(logdir))
+    assert numbers(space) == ([3, 4, 5] if flag == "-g3-5" else [1, 2, 3, 4, 5, 6])
+    assert not space.warnings
 
 
 def test_a_time_that_includes_other_launches_is_not_given_to_the_range(logdir):

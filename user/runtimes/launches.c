@@ -265,12 +265,25 @@ static void explain_range(struct watch *watch, struct range wanted)
                    watch->recorder->windows ? "" : ", so the whole capture is kept");
 }
 
+/* The one whose end chooses the windows for all. It must last as long as the capture, and a process
+ * that exits without having used a device is ended at once. */
+static const struct watch *find_chooser(const watch_vec *watches)
+{
+    vec_each(watch, watches)
+        if (((const struct counter *)(*watch)->state)->uses_device)
+            return *watch;
+    vec_each(watch, watches)
+        if ((*watch)->exited_at == FOREVER)
+            return *watch;
+    return watches->items[0];
+}
+
 static void end(struct watch *watch)
 {
     struct recorder *recorder = watch->recorder;
     const struct launch_options *options = watch->options;
     AUTO_VEC watch_vec watches = all_watches(recorder);
-    if (!watches.count || watch != watches.items[0])
+    if (!recorder->began || !watches.count || watch != find_chooser(&watches))
         return;
     struct range wanted = launch_range(options);
     if (!wanted.last) {
