@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from gaudi import GaudiJob, launches
 from harness import NOBODY, Job, Tracer, only_profile, profiles, trace, wait_for, xprof_bpf
 from trainer import STEPS, launch, pid_of, start_trainer
 from xspace import Space, xprof_tools
@@ -72,6 +73,17 @@ def test_one_slow_step_among_thousands_is_caught(job, logdir):
     assert any("took over 1.5" in text for text in space.warnings)
     assert float(xprof_tools(path, "overview_page")[1]["p"]["steptime_ms_maximum"]) >= 1600
     assert len(profiles(logdir)) == 2
+
+
+def test_compiled_recipes_names_outlast_the_rotation(logdir):
+    job = GaudiJob()
+    with trace(job, logdir, "--keep", "2s"):
+        job.run("odd_recipes")
+        await_chunks(logdir, 1)
+        job.run("launch_odd")
+    space = Space(only_profile(logdir))
+    assert [e.stats["recipe"] for e in launches(space)[:2]] == ["other version", "wrong size"]
+    assert not space.named("synGraphCompile")
 
 
 def test_tensorflows_names_outlast_the_rotation(tensorflow, logdir, tmp_path):

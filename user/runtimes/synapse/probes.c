@@ -132,6 +132,9 @@ static void complete(struct watch *watch, const struct call *wait, struct fronti
 
 void synapse_observe(struct watch *watch, const struct call *call)
 {
+    /* These name the recipes whose layout does not validate. */
+    if (call->kind == SYN_COMPILE || call->kind == SYN_LOAD || call->kind == SYN_RECIPE_DESTROY)
+        spool_retain(watch->recorder->spool, call->record);
     if (!launches_asked(watch->settings))
         return;
     struct order *order = &((struct synapse_watch *)watch->state)->order;
