@@ -1,7 +1,9 @@
 /* The device side of a timeline, and the clock that times Level Zero's work on it. */
 #include <math.h>
 
+#include "runtimes/level_zero/queues.h"
 #include "runtimes/level_zero/ticks.h"
+#include "spool/record.h"
 #include "timeline/lanes.h"
 #include "unit.h"
 
@@ -66,8 +68,7 @@ static void the_first_wait_to_end_gives_the_bound(void **state)
     CLEANUP(bench_free) struct bench bench = bench_of(state);
     work_ticket ticket = submit(&bench, 100);
     device_ended_through(&bench.devices, ticket, 900);
-    device_all_ended(&bench.devices, 0, 500);
-    device_all_ended(&bench.devices, 1, 200);
+    device_ended_through(&bench.devices, ticket, 500);
     device_ended(&bench.devices, ticket, 50);
     finish(&bench);
     assert_int_equal(bench.events.count, 1);
@@ -110,7 +111,7 @@ static void a_late_wait_covers_a_long_backlog(void **state)
     CLEANUP(bench_free) struct bench bench = bench_of(state);
     for (uint64_t i = 1; i <= 100000; i++)
         submit(&bench, i);
-    device_all_ended(&bench.devices, 0, SECOND);
+    device_ended_through(&bench.devices, device_latest(&bench.devices, bench.queue), SECOND);
     devices_finish(&bench.devices, bench.timeline);
     assert_int_equal(bench.devices.bounded, 100000);
 }
@@ -198,10 +199,47 @@ static void packets_are_merged_and_doubted(void **state)
         assert_false(ticks_of_packets((struct text){(const char *)others[i], 16}, 4, 16, &ticks));
 }
 
+/* A successful Level Zero call on the one list there is, or on its device. */
+static void follow(struct bench *bench, struct queues *queues, uint32_t kind, struct interval when)
+{
+    struct timeline *timeline = bench->timeline;
+    struct record_buffer buffer;
+    struct xb_record *record = record_start(&buffer, XB_RECORD_CALL, 1, ZE_HANDLE + 1);
+    record_set(&buffer, ZE_RESULT, 0);
+    record_set(&buffer, ZE_HANDLE, 0x1000);
+    record->start = when.start;
+    record->end = when.end;
+    struct device_work work = {.name = timeline_name(timeline, text_of("kernel"))};
+    struct event event;
+    event_start(&event, timeline_thread(timeline, 1), work.name, when);
+    queues_follow(queues, &(struct handles){0}, timeline, &(struct call){record, kind},
+                  kind == ZE_LAUNCH ? &work : NULL, &event);
+}
+
+static void a_wait_does_not_cover_what_is_still_being_submitted(void **state)
+{
+    CLEANUP(bench_free) struct bench bench = bench_of(state);
+    CLEANUP(queues_free) struct queues queues = {0};
+    const uint32_t waits[] = {ZE_WAIT_QUEUE, ZE_WAIT_DEVICE};
+    for (uint64_t i = 0; i < COUNT(waits); i++) {
+        uint64_t at = 1000 * i;
+        follow(&bench, &queues, ZE_LAUNCH, (struct interval){at + 100, at + 110});
+        follow(&bench, &queues, ZE_LAUNCH, (struct interval){at + 200, at + 500});
+        follow(&bench, &queues, waits[i], (struct interval){at + 300, at + 400});
+        follow(&bench, &queues, waits[i], (struct interval){at + 600, at + 700});
+    }
+    queues_finish(&queues, bench.timeline);
+    finish(&bench);
+    assert_int_equal(bench.events.count, 4);
+    vec_each(event, &bench.events)
+        assert_int_equal(event->when.end % 1000, event->when.start % 1000 == 100 ? 400 : 700);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(the_first_wait_to_end_gives_the_bound),
+        scratch_test(a_wait_does_not_cover_what_is_still_being_submitted),
         scratch_test(overlapping_bounds_are_not_added_up),
         scratch_test(work_beyond_what_is_held_is_all_written),
         scratch_test(a_late_wait_covers_a_long_backlog),

@@ -121,13 +121,6 @@ void device_ended_through(struct devices *devices, work_ticket ticket, uint64_t 
         held->all_ended_by = MIN(held->all_ended_by, time);
 }
 
-void device_all_ended(struct devices *devices, uint32_t device, uint64_t time)
-{
-    for (uint32_t number = 1; number <= devices->queues.count; number++)
-        if (queue_numbered(devices, number)->device == device)
-            device_ended_through(devices, device_latest(devices, number), time);
-}
-
 void device_timed(struct devices *devices, work_ticket ticket, struct interval when)
 {
     struct held_work *held = find_held(devices, ticket);
@@ -181,9 +174,9 @@ void devices_finish(struct devices *devices, struct timeline *timeline)
     }
     if (devices->overlapping)
         timeline_warn(timeline,
-                      "%s bounds on device time overlap an earlier one on their queue; the trace "
-                      "has them, but XProf's tables, which would add them up, do not",
-                      format_count(devices->overlapping).text);
+                      "%s bound%s on device time overlapped an earlier one on the same queue; the "
+                      "trace has such bounds, but XProf's tables, which would add them up, do not",
+                      format_count(devices->overlapping).text, plural(devices->overlapping));
 }
 
 void devices_free(struct devices *devices)

@@ -71,8 +71,6 @@ work_ticket device_latest(const struct devices *devices, uint32_t queue);
 void device_ended(struct devices *devices, work_ticket ticket, uint64_t time);
 /* So had everything before it on its queue. */
 void device_ended_through(struct devices *devices, work_ticket ticket, uint64_t time);
-/* So had everything submitted so far to any queue of this device. */
-void device_all_ended(struct devices *devices, uint32_t device, uint64_t time);
 /* The device's own times for the work, on the host's clock. */
 void device_timed(struct devices *devices, work_ticket ticket, struct interval when);
 /* The device's own time for all the work after `after` and up to `last`, on one queue, where only

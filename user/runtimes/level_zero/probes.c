@@ -13,6 +13,7 @@
 
 #define HURRIED_PERIOD (2 * MILLISECOND)
 #define MAX_SUBMITTED (1 << 20)
+#define HELP_GROUP_RUNTIME 6
 
 /* clang-format off */
 #define ARRAY(n, bytes, count, offset) \
@@ -213,8 +214,9 @@ static error_t parse_option(int key, char *text, struct argp_state *parser)
 static const struct argp option_parser = {
     (const struct argp_option[]){
         {"device-tick", 0x100, "LENGTH", 0,
-         "the tick of an Intel GPU's timestamps, such as 52.083ns or 19.2MHz (default: read from "
-         "the job's driver)"},
+         "The tick of an Intel GPU's timestamps, such as 52.083ns or 19.2MHz (default: read from "
+         "the job's driver)",
+         HELP_GROUP_RUNTIME},
         {0},
     },
     parse_option,

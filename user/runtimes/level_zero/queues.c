@@ -27,6 +27,10 @@ struct queue {
     uint32_t number; /* for the device side; 0 until it has work */
     size_t gpu;
     work_ticket ordered; /* whatever is submitted now starts after all work up to this */
+    /* Work is surely on the queue once its call has returned. Until then, another thread's wait may
+     * come before it. */
+    uint64_t busy_until; /* the last return of a call that submits */
+    work_ticket arrived; /* the latest work when no such call was last under way */
 };
 
 /* What has ended once an event or a fence is signalled. */
@@ -147,6 +151,13 @@ static void flush_clocks(struct queues *queues, bool all)
         device_clock_flush(&gpu->clock, &queues->devices, all);
 }
 
+/* The latest work that a wait which begins at `now` is sure to cover. */
+static work_ticket arrived_by(const struct queues *queues, const struct queue *queue, uint64_t now)
+{
+    return now >= queue->busy_until ? device_latest(&queues->devices, queue->number)
+                                    : queue->arrived;
+}
+
 static void run(const struct context *context, size_t index, const struct command *command)
 {
     struct queues *queues = context->queues;
@@ -162,6 +173,8 @@ static void run(const struct context *context, size_t index, const struct comman
     if (command->has_work) {
         if (!queue->number)
             open_line(queues, queue, context->call->kind != ZE_EXECUTE);
+        queue->arrived = arrived_by(queues, queue, signal.submitted);
+        queue->busy_until = MAX(queue->busy_until, context->call->record->end);
         signal.own = device_submit(&queues->devices, context->timeline, queue->number,
                                    &command->work, context->event);
         signal.through = signal.through == previous ? signal.own : signal.through;
@@ -304,10 +317,15 @@ void queues_follow(struct queues *queues, const struct handles *handles, struct 
         list->too_long = false;
     } else if (call->kind == ZE_WAIT_QUEUE && ze_succeeded(call)) {
         size_t index = queue_index(&context, handle);
-        cover(queues, index, device_latest(&queues->devices, queues->all.items[index].number),
+        cover(queues, index, arrived_by(queues, &queues->all.items[index], call->record->start),
               call->record->end);
     } else if (call->kind == ZE_WAIT_DEVICE && ze_succeeded(call)) {
-        device_all_ended(&queues->devices, queues_gpu(queues, handle)->number, call->record->end);
+        const struct gpu *gpu = queues_gpu(queues, handle);
+        vec_each(queue, &queues->all)
+            if (queue->number && &queues->gpus.items[queue->gpu] == gpu)
+                device_ended_through(&queues->devices,
+                                     arrived_by(queues, queue, call->record->start),
+                                     call->record->end);
     } else if ((call->kind >= ZE_WAIT_FENCE && call->kind <= ZE_TIMESTAMP) ||
                call->kind == ZE_RETIRE_EVENT) {
         see_signal(queues, call, handle);
