@@ -27,7 +27,7 @@ __asm__(".pushsection .text\n"
     FUNCTION(misaligned, "push %rbx; jmp 1f + 1; 1: mov $0xc3c3c3c3, %eax; pop %rbx; ret")
     FUNCTION(vectors, "push %rbx; vaddps {rz-sae}, %zmm17, %zmm2, %zmm3; kmovq %k1, %rax; vpternlogd $7, 64(%rdi,%rsi), %zmm1, %zmm2;"
              "pop %rbx; " AT(vectors_out) "ret")
-    FUNCTION(name_of, "push %rbp; mov %rsp, %rbp; mov 0x18(%rdi), %rax; mov 8(%rax), %rcx; and $-4, %rcx; lea 0x70(%rcx), %rax;"
+    FUNCTION(loads_a_name, "push %rbp; mov %rsp, %rbp; mov 0x18(%rdi), %rax; mov 8(%rax), %rcx; and $-4, %rcx; lea 0x70(%rcx), %rax;"
              "pop %rbp; ret")
     FUNCTION(computes, "mov (%rdi), %rax; shl $3, %rax; ret")
     ".popsection");
@@ -136,7 +136,7 @@ static void accessors_are_read_by_data_flow(void **state)
     (void)state;
     struct xb_read read = {0};
     int32_t slot = 0;
-    assert_ok(accessor_decode(decoder, image, find("name_of"), &read));
+    assert_ok(accessor_decode(decoder, image, find("loads_a_name"), &read));
     struct xb_read expected = {XB_FROM_ARGUMENT, .hops = 2, .untag = 2, .offsets = {0x18, 8, 0x70}};
     assert_memory_equal(&read, &expected, sizeof(read));
     assert_fails(accessor_decode(decoder, image, find("computes"), &read), "not a plain chain");

@@ -64,6 +64,8 @@ void recorder_take(void *recorder, const struct xb_record *record);
 void recorder_drain(struct recorder *recorder);
 /* After capture_stop: records the calls that never ended. */
 void recorder_take_open_calls(struct recorder *recorder, uint64_t now);
+/* Notes, from time to time, which open calls were unwound. */
+void recorder_examine_frames(struct recorder *recorder, uint64_t now);
 /* Records the open calls of a source whose exits are about to go, and forgets them. */
 void recorder_abandon_calls(struct recorder *recorder, uint16_t source, uint64_t now);
 /* Shows a copy of each running call of a process, or of ALL_PROCESSES, as if it ended `now`. */

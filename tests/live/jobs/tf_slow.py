@@ -100,28 +100,8 @@ def file_input():
     return work
 
 
-def retracing():
-    step = tf.function(make_step(make_model(32)))
-    sizes = [8, 9, 10, 11, 12, 13]
-    step(tf.ones((4, FEATURES)), tf.zeros(4, tf.int64))
-
-    def work():
-        watch = Stopwatch()
-        for size in sizes:
-            batch = tf.ones((size, FEATURES)), tf.zeros(size, tf.int64)
-            with watch:
-                step(*batch)
-            for _ in range(3):
-                step(*batch)
-        return {"cause": watch.total, "count": len(sizes), "steps": 4 * len(sizes)}
-
-    return work
-
-
-def recompiles():
-    signature = [tf.TensorSpec((None, FEATURES)), tf.TensorSpec((None,), tf.int64)]
-    step = tf.function(make_step(make_model(32)), jit_compile=True, input_signature=signature)
-    sizes = [8, 9, 10, 11, 12]
+def changing_shapes(step, sizes, repeats):
+    """The first call with each size is the slow one."""
     for _ in range(2):
         step(tf.ones((4, FEATURES)), tf.zeros(4, tf.int64))
 
@@ -131,10 +111,21 @@ def recompiles():
             batch = tf.ones((size, FEATURES)), tf.zeros(size, tf.int64)
             with watch:
                 step(*batch)
-            step(*batch)
-        return {"cause": watch.total, "count": len(sizes), "steps": 2 * len(sizes)}
+            for _ in range(repeats):
+                step(*batch)
+        return {"cause": watch.total, "count": len(sizes), "steps": (1 + repeats) * len(sizes)}
 
     return work
+
+
+def retracing():
+    return changing_shapes(tf.function(make_step(make_model(32))), range(8, 14), repeats=3)
+
+
+def recompiles():
+    signature = [tf.TensorSpec((None, FEATURES)), tf.TensorSpec((None,), tf.int64)]
+    step = tf.function(make_step(make_model(32)), jit_compile=True, input_signature=signature)
+    return changing_shapes(step, range(8, 13), repeats=1)
 
 
 def callback():
