@@ -1,5 +1,7 @@
 #include "report/activity.h"
 
+#include "report/stacks.h"
+
 /* After the last pass, less than this many steps' time is taken for a step that was cut off. */
 #define TAIL_STEPS 3
 
@@ -86,6 +88,8 @@ static struct interval span_of_passes(const struct profile *profile,
     if (passes->count > 1 &&
         last_work > span.end + TAIL_STEPS * profile->step_time / profile->steps.count)
         span.end = last_work;
+    uint64_t last_callback = stacks_last_epoch_end(profile);
+    span.end = MAX(span.end, last_callback);
     return span;
 }
 

@@ -104,6 +104,16 @@ struct culprit stacks_culprit(const struct profile *profile, const interval_vec 
                             all ? (double)best.total / (double)all : 0};
 }
 
+uint64_t stacks_last_epoch_end(const struct profile *profile)
+{
+    uint64_t last = 0;
+    vec_each(sample, (const sample_vec *)profile_state(profile, &stacks))
+        if (sample->main &&
+            text_contains(names_text(&profile->names, sample->stack), "on_epoch_end ("))
+            last = MAX(last, sample->when.end);
+    return last;
+}
+
 static struct text after_last(struct text text, const char *separator)
 {
     for (const char *found;

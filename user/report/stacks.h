@@ -19,6 +19,8 @@ struct culprit {
 /* The job's own function that most samples during the normalised set were in. */
 struct culprit stacks_culprit(const struct profile *profile, const interval_vec *during,
                               enum stack_filter filter);
+/* When the main thread was last seen in a callback for an epoch's end, or 0. */
+uint64_t stacks_last_epoch_end(const struct profile *profile);
 /* The frame without its enclosing functions and its file's folder. */
 char *frame_shorten(struct text frame);
 /* The short frame, and the library function that it was in, if any. */

@@ -288,7 +288,7 @@ static void free_state(void *state)
 }
 
 static const struct argp_option option_list[] = {
-    {.doc = "The framework's own events:", .group = HELP_GROUP},
+    {.doc = "For particular frameworks and devices:", .group = HELP_GROUP},
     {"enable-traceme", ENABLE, NULL, 0,
      "Switch TraceMe on at the host tracer level. The only option that writes to the job"},
     {"traceme-budget", BUDGET, "MB", 0,

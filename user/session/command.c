@@ -124,6 +124,9 @@ void command_finish(struct command *command)
     if (!command->pid)
         return;
     poll_job(command, WNOHANG);
+    /* A hold that BPF had counted, and not yet sent, when the job was released. */
+    if (!command->ended && command->holds_served)
+        kill(command->pid, SIGCONT);
     bool on_terminal = isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
     if (!command->ended)
         say("the job runs on untraced as process %d%s", command->pid,

@@ -15,6 +15,7 @@ CLASSES = 10
 
 
 def make_model(width=256, depth=2):
+    tf.keras.backend.clear_session()  # so that layers are numbered alike in every job
     tf.keras.utils.set_random_seed(1)
     layers = [tf.keras.layers.Dense(width, activation="relu") for _ in range(depth)]
     return tf.keras.Sequential(

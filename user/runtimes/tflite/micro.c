@@ -31,7 +31,7 @@ enum {
 static uint64_t field_at(const struct process *process, uint64_t table, unsigned field)
 {
     uint64_t layout = table - (uint64_t)(int64_t)PEEK(process, table, int32_t);
-    unsigned entry = 4 + 2 * field;
+    uint16_t entry = (uint16_t)(4 + 2 * field);
     uint16_t offset =
         entry < PEEK(process, layout, uint16_t) ? PEEK(process, layout + entry, uint16_t) : 0;
     return offset ? table + offset : 0;
