@@ -9,10 +9,10 @@ from bench import Bench
 from harness import TensorFlowJob, only_profile, report, trace
 from xspace import Space
 
-ROUNDS = 15
-SECONDS = 2.0  # of each run, the first look at every op included
+ROUNDS = 11
+SECONDS = 1.0  # of each run, the first look at every op included
 JOBS = {
-    "small": ({"width": 64, "depth": 3, "batch": 32}, 1.05),
+    "small": ({"width": 128, "depth": 5, "batch": 32}, 1.05),
     "large": ({"width": 768, "depth": 6, "batch": 256}, 1.02),
 }
 
@@ -52,7 +52,7 @@ class Trial:
         """The longest step, less the median one, of a run in which we attach and detach."""
         self.job.tell(f'["run", {{"steps": {self.steps}}}]')
         if traced:
-            trace(self.job, self.bench.folder(), "-d", "0.5").finish()
+            trace(self.job, self.bench.folder(), "-d", "0.3").finish()
         times = self.job.result()["step_times"]
         return float(max(times) - statistics.median(times))
 

@@ -52,9 +52,9 @@ void adaptive_start(struct adaptive *adaptive, struct watch *watch, uint16_t gen
     adaptive->class_probe.reads[OP_NODE].index = 1; /* OpKernel::Compute(this, context) */
 }
 
-void adaptive_add(struct adaptive *adaptive, uint16_t source, const char *name)
+void adaptive_add(struct adaptive *adaptive, uint16_t source, const char *name, bool is_input)
 {
-    vec_push(&adaptive->classes, {.type = xstrdup(name), .source = source});
+    vec_push(&adaptive->classes, {.type = xstrdup(name), .source = source, .is_input = is_input});
     *map_at(&adaptive->by_source, source) = adaptive->classes.count;
 }
 
@@ -208,7 +208,8 @@ static void end_look(struct adaptive *adaptive, struct watch *watch, uint64_t no
         class->cost = class->cost ? class->cost : probe_cost(watch, class);
     bool thin =
         classes_choose(&adaptive->classes, (struct choice){adaptive->looked, general_cost, budget,
-                                                           10 * adaptive->look_input > length});
+                                                           10 * adaptive->look_input > length,
+                                                           adaptive->functions.texts.count > 0});
 
     /* A class whose probe cannot be placed just now would vanish, so then every op stays. */
     vec_each(class, &adaptive->classes)

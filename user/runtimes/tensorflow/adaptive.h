@@ -17,6 +17,7 @@ struct op_class {
     uint16_t source;
     bool always;   /* it waits for input */
     bool gradient; /* it tells training from validation */
+    bool is_input; /* it names the stages of the input pipeline */
     bool chosen;
 };
 
@@ -44,7 +45,7 @@ struct adaptive {
 void adaptive_start(struct adaptive *adaptive, struct watch *watch, uint16_t general,
                     const struct probe *probe, struct symbol wrapper);
 /* Another general probe that may be left out between looks. */
-void adaptive_add(struct adaptive *adaptive, uint16_t source, const char *name);
+void adaptive_add(struct adaptive *adaptive, uint16_t source, const char *name, bool is_input);
 void adaptive_observe(struct adaptive *adaptive, const struct call *call);
 uint64_t adaptive_tick(struct adaptive *adaptive, struct watch *watch, uint64_t now);
 void adaptive_free(struct adaptive *adaptive);
@@ -54,6 +55,7 @@ struct choice {
     uint64_t general_cost; /* of one call through the probe on every op */
     double budget;         /* a share of that time */
     bool input_bound;
+    bool has_functions; /* whose names tell training from validation once a look has seen them */
 };
 
 /* Sets `chosen`. False if it is as good to go on probing every op. */

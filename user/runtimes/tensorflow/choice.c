@@ -23,7 +23,7 @@ static int by_worth(const void *left, const void *right)
     return ORDER(worth(*(struct op_class *const *)right), worth(*(struct op_class *const *)left));
 }
 
-static double choose_required(class_vec *classes)
+static double choose_required(class_vec *classes, double witness_budget)
 {
     struct op_class *witness = NULL;
     double spent = 0;
@@ -34,7 +34,7 @@ static double choose_required(class_vec *classes)
             (!witness || price(class) < price(witness)))
             witness = class;
     }
-    if (witness && !witness->chosen) {
+    if (witness && !witness->chosen && price(witness) <= witness_budget) {
         witness->chosen = true;
         spent += price(witness);
     }
@@ -45,7 +45,7 @@ bool classes_choose(class_vec *classes, struct choice choice)
 {
     AUTO_VEC VEC(struct op_class *) ops = {0};
     double budget = choice.budget * (double)choice.elapsed;
-    double spent = choose_required(classes);
+    double spent = choose_required(classes, choice.has_functions ? budget : (double)choice.elapsed);
     double all_time = 0;
     double covered = 0;
     double all_price = 0;
@@ -74,8 +74,8 @@ bool classes_choose(class_vec *classes, struct choice choice)
     vec_each(class, classes) {
         if (class->function)
             continue;
-        bool needed =
-            choice.input_bound && price(class) <= INPUT_BOUND_BUDGET * (double)choice.elapsed;
+        bool needed = choice.input_bound && class->is_input &&
+                      price(class) <= INPUT_BOUND_BUDGET * (double)choice.elapsed;
         class->chosen = needed || price(class) <= MAX(thrifty - spent, budget / 20);
         spent += class->chosen ? price(class) : 0;
     }

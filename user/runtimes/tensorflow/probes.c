@@ -141,7 +141,8 @@ static void probe_library(struct watch *watch, struct module *module)
             adaptive_start(&state->adaptive, watch, source, &probe, symbol);
         else if (source && probe.traits & PROBE_OPTIONAL)
             adaptive_add(&state->adaptive, source,
-                         probe.kind == TF_ITERATOR ? "tf.data iterators" : probe.name);
+                         probe.kind == TF_ITERATOR ? "tf.data iterators" : probe.name,
+                         probe.kind == TF_ITERATOR);
         if (source && !named)
             watch_warn(watch,
                        "this TensorFlow build's %s have no names: its accessor is missing or is "
