@@ -23,6 +23,8 @@ __asm__(".pushsection .text\n"
     FUNCTION(with_cold, "push %rbx; test %edi, %edi; jne cold_part; call *%rsi; pop %rbx; " AT(hot_out) "ret")
     FUNCTION(cold_part, "call *%rdx; pop %rbx; " AT(cold_out) "ret")
     FUNCTION(wraps, "push %rbx; call *0x18(%rdi); test %eax, %eax; " AT(wraps_out) "je 1f; call looped; 1: pop %rbx; ret")
+    FUNCTION(tidies, "push %rbx; call *0x38(%rdi); test %rax, %rax; " AT(tidies_out) "je 1f; call *%rax; 1: pop %rbx; ret")
+    FUNCTION(works_last, "push %rbx; test %rax, %rax; je 1f; call *%rax; 1: pop %rbx; " AT(works_last_out) "ret")
     FUNCTION(garbled, "push %rbx; .byte 0x06; pop %rbx; ret")
     FUNCTION(misaligned, "push %rbx; jmp 1f + 1; 1: mov $0xc3c3c3c3, %eax; pop %rbx; ret")
     FUNCTION(vectors, "push %rbx; vaddps {rz-sae}, %zmm17, %zmm2, %zmm3; kmovq %k1, %rax; vpternlogd $7, 64(%rdi,%rsi), %zmm1, %zmm2;"
@@ -83,6 +85,8 @@ static void exits_are_the_last_branches(void **state)
            ENTRY("returns_late"));
     EXPECT("wraps", NEEDS(.wrapper = true), {"wraps_out", SITE_EMULATED, XB_EXIT, 8},
            ENTRY("wraps"));
+    EXPECT("tidies", NEEDS(.wrapper = true), {"tidies_out", SITE_EMULATED, XB_EXIT, 8},
+           ENTRY("tidies"));
 }
 
 static void ret_is_the_fallback(void **state)
@@ -93,6 +97,8 @@ static void ret_is_the_fallback(void **state)
            ENTRY("returns_late"));
     EXPECT("with_cold", NEEDS(0), {"hot_out", SITE_STEPPED, XB_EXIT, 0},
            {"cold_out", SITE_STEPPED, XB_EXIT | XB_SHARED, 0}, ENTRY("with_cold"));
+    EXPECT("works_last", NEEDS(.wrapper = true), {"works_last_out", SITE_STEPPED, XB_EXIT, 0},
+           ENTRY("works_last"));
     EXPECT("vectors", NEEDS(0), {"vectors_out", SITE_STEPPED, XB_EXIT, 0}, ENTRY("vectors"));
 }
 

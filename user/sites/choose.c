@@ -34,6 +34,7 @@ struct chooser {
     struct graph graph;
     struct site_needs needs;
     int entry;
+    bool one_virtual_call;
     exit_vec exits;
 };
 
@@ -84,11 +85,23 @@ static bool add_branch(const struct chooser *chooser, struct exit exit, exit_vec
     return true;
 }
 
+static bool is_virtual_call(const struct instruction *is)
+{
+    return is->flow == FLOW_CALL_INDIRECT && !is->reference && !is->indexed && is->displacement > 0;
+}
+
+static bool is_wrappers_chore(const struct chooser *chooser, const struct instruction *is)
+{
+    return chooser->needs.wrapper &&
+           (is->flow == FLOW_CALL ||
+            (is->flow == FLOW_CALL_INDIRECT && chooser->one_virtual_call && !is_virtual_call(is)));
+}
+
 /* Whether a span may end before this instruction, and where the slot is then. */
 static bool step_back(const struct chooser *chooser, const struct instruction *is,
                       struct slot *slot)
 {
-    bool skipped_call = is->flow == FLOW_CALL && chooser->needs.wrapper;
+    bool skipped_call = is_wrappers_chore(chooser, is);
     if ((is->flow > FLOW_PADDING && !skipped_call) ||
         (chooser->needs.result && is->writes & REG_BIT(RAX)) ||
         (chooser->needs.outputs && (is->stores || skipped_call)))
@@ -233,6 +246,10 @@ struct error *sites_choose(struct decoder *decoder, const struct image *image,
     CLEANUP(chooser_free) struct chooser chooser = {.needs = needs};
     AUTO_VEC site_vec sites = {0};
     TRY(graph_build(decoder, image, function, &chooser.graph));
+    size_t virtual_calls = 0;
+    vec_each(node, &chooser.graph.nodes)
+        virtual_calls += is_virtual_call(&node->is);
+    chooser.one_virtual_call = virtual_calls == 1;
     TRY(choose_entry(&chooser, false));
     AUTO(error) *refused = needs.entry_only ? NULL : choose_exits(&chooser, &sites);
     if (needs.return_probe && (refused || !exits_are_cheap(&sites))) {

@@ -10,7 +10,9 @@ struct site_needs {
     bool entry_only;
     bool result;       /* the returned value must be final at the exit sites */
     bool outputs;      /* and so must memory */
-    bool wrapper;      /* its work is an indirect call, and direct calls after that do not count */
+    /* Its work is an indirect call, and direct calls after that do not count. If it makes one
+     * virtual call, that is the work, and no other call counts. */
+    bool wrapper;
     bool return_probe; /* may be used where no emulated exit serves */
 };
 

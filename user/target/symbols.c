@@ -164,14 +164,17 @@ bool symbols_function_at(const struct image *image, uint64_t address, struct ext
 
 char *symbols_import_at(const struct image *image, uint64_t slot)
 {
-    /* Linkers list the relocations in the order of their slots. */
+    /* Linkers list the relocations in the order of their slots, and nearly always without gaps, so
+     * the first one tells where to try before bisecting. */
     Elf64_Rela relocation;
+    uint64_t guess = 0;
     for (uint64_t low = 0, high = image->plt_relocations.size / sizeof(relocation); low < high;) {
-        uint64_t middle = (low + high) / 2;
+        uint64_t middle = guess >= low && guess < high ? guess : (low + high) / 2;
         Elf64_Sym entry;
         if (!image_region_read(image, image->plt_relocations, middle * sizeof(relocation),
                                &relocation, sizeof(relocation)))
             return NULL;
+        guess = middle ? guess : (slot - relocation.r_offset) / sizeof(slot);
         if (relocation.r_offset < slot)
             low = middle + 1;
         else if (relocation.r_offset > slot)

@@ -15,14 +15,15 @@
 
 /* clang-format off */
 static const struct probe probes[] = {
-    /* The CPU device's direct calls after the kernel only serve debugging options. */
+    /* The CPU device's calls after the kernel only serve debugging options, or free a callback. */
     {"_ZN10tensorflow16ThreadPoolDevice" COMPUTE, "ThreadPoolDevice::Compute", TF_OP, 2,
      PROBE_WRAPPER | PROBE_OPTIONAL},
     {"_ZN10tensorflow15PluggableDevice" COMPUTE, "PluggableDevice::Compute", TF_OP, 2},
     {"_ZN10tensorflow19NextPluggableDevice" COMPUTE, "NextPluggableDevice::Compute", TF_OP, 2},
     {"_ZN10tensorflow13BaseGPUDevice" COMPUTE, "BaseGPUDevice::Compute", TF_OP, 2},
     {"_ZN10tensorflow9XlaDevice" COMPUTE, "XlaDevice::Compute", TF_OP, 2},
-    {"_ZN10tensorflow16ThreadPoolDevice" COMPUTE_ASYNC, "ThreadPoolDevice::ComputeAsync", TF_ASYNC_OP, 2},
+    {"_ZN10tensorflow16ThreadPoolDevice" COMPUTE_ASYNC, "ThreadPoolDevice::ComputeAsync", TF_ASYNC_OP, 2,
+     PROBE_WRAPPER},
     {"_ZN10tensorflow15PluggableDevice" COMPUTE_ASYNC, "PluggableDevice::ComputeAsync", TF_ASYNC_OP, 2},
     {"_ZN10tensorflow19NextPluggableDevice" COMPUTE_ASYNC, "NextPluggableDevice::ComputeAsync", TF_ASYNC_OP, 2},
     {"_ZN10tensorflow13BaseGPUDevice" COMPUTE_ASYNC, "BaseGPUDevice::ComputeAsync", TF_ASYNC_OP, 2},
@@ -136,7 +137,7 @@ static void probe_library(struct watch *watch, struct module *module)
         else if (layout != OP_LAYOUT)
             named = (probe.reads[0] = state->layouts[layout]).origin;
         uint16_t source = watch_export(watch, module, &probe);
-        if (source && named && probe.traits & PROBE_WRAPPER &&
+        if (source && named && probe.kind == TF_OP && probe.traits & PROBE_WRAPPER &&
             module_export(module, probe.symbol, &symbol))
             adaptive_start(&state->adaptive, watch, source, &probe, symbol);
         else if (source && probe.traits & PROBE_OPTIONAL)
