@@ -119,7 +119,7 @@ union xb_site {
 #define XB_BUCKET_BITS 9
 #define XB_MAX_OPEN (XB_WAYS << XB_BUCKET_BITS)
 #define XB_SLOT_BITS 48
-#define XB_LAST_BYTES_OFFSET 1000 /* no string or array starts later in a record */
+#define XB_LAST_BYTES_OFFSET 992 /* no string or array starts later in a record */
 
 struct xb_bucket {
     __u64 keys[XB_WAYS];
@@ -127,6 +127,7 @@ struct xb_bucket {
 
 struct xb_open_call {
     __u64 slot, return_address;
+    __u64 owner; /* the announced thread whose tid the record holds, or 0; outlasts the call */
     union {
         struct {
             struct xb_record record;

@@ -4,6 +4,7 @@
 #include "bpf/reads.bpf.h"
 
 #define SIGSTOP 19
+#define PID_BITS 22
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -122,6 +123,16 @@ __noinline int claim_way(struct xb_bucket *bucket, __u64 key)
     return XB_WAYS;
 }
 
+/* Most buckets are empty, and most calls are in their bucket's first way. Seeing that here saves
+ * the searches, whose returns are dear where the kernel guards against speculation. */
+static __always_inline bool is_empty(const struct xb_bucket *bucket)
+{
+    __u64 keys = 0;
+    for (int way = 0; way < XB_WAYS; way++)
+        keys |= bucket->keys[way];
+    return !keys;
+}
+
 static __always_inline struct xb_open_call *call_at(const struct hit *hit, __u32 way)
 {
     __u32 index = hit->bucket_index * XB_WAYS + way;
@@ -129,8 +140,11 @@ static __always_inline struct xb_open_call *call_at(const struct hit *hit, __u32
 }
 
 /* A variant that another one called or jumped to lies at or below that one's slot. */
-static __always_inline bool within_family(const struct hit *hit, struct thread *thread)
+static __always_inline bool within_family(const struct hit *hit)
 {
+    struct thread *thread = hit->recipe->family ? current_thread() : NULL;
+    if (!thread)
+        return false;
     __u64 outer = OUTER_KEY(thread, hit->recipe);
     if (outer && outer != hit->key && (hit->key & SLOT_MASK) <= (outer & SLOT_MASK))
         return true;
@@ -138,41 +152,71 @@ static __always_inline bool within_family(const struct hit *hit, struct thread *
     return false;
 }
 
+static __always_inline void leave_family(const struct hit *hit)
+{
+    struct thread *thread = hit->recipe->family ? current_thread() : NULL;
+    if (thread)
+        OUTER_KEY(thread, hit->recipe) = 0;
+}
+
+/* An entry usually serves the thread that it served last, which spares a visit to its storage. */
+static __always_inline bool identify(struct xb_open_call *call, __u16 source)
+{
+    const struct task_struct *task = bpf_get_current_task_btf();
+    __u64 owner = task->start_time << PID_BITS | task->pid;
+    if (call->owner == owner)
+        return true;
+    struct thread *thread = current_thread();
+    if (!thread)
+        return false;
+    if (!thread->announced)
+        announce(thread, source);
+    call->owner = thread->announced ? owner : 0;
+    call->record.tid = thread->tid;
+    return true;
+}
+
+static __always_inline void release(const struct hit *hit, __u32 way)
+{
+    barrier();
+    if (way < XB_WAYS)
+        hit->bucket->keys[way & (XB_WAYS - 1)] = 0;
+    leave_family(hit);
+}
+
 static __always_inline void enter(const struct pt_regs *regs, const struct hit *hit)
 {
     struct xb_recipe *recipe = hit->recipe;
-    struct thread *thread = current_thread();
-    if (!thread) {
-        __sync_fetch_and_add(&recipe->lost, 1);
-        return;
-    }
-    if (recipe->family && within_family(hit, thread))
+    if (within_family(hit))
         return;
 
-    struct xb_open_call *call = call_at(hit, find_way(hit->bucket, hit->key));
-    if (call) {
+    bool alone =
+        is_empty(hit->bucket) && !__sync_val_compare_and_swap(&hit->bucket->keys[0], 0, hit->key);
+    __u32 way = alone ? 0 : find_way(hit->bucket, hit->key);
+    struct xb_open_call *call = call_at(hit, way);
+    if (call && !alone) {
         /* The slot is in use again, so an exception or longjmp took the earlier call. */
         call->record.flags |= XB_UNWOUND;
         call->record.end = call->record.start;
         emit(call, recipe);
-    } else {
-        call = call_at(hit, claim_way(hit->bucket, hit->key));
+    } else if (!call) {
+        way = claim_way(hit->bucket, hit->key);
+        call = call_at(hit, way);
     }
-    if (!call) {
-        OUTER_KEY(thread, recipe) = 0;
+    if (!call || !identify(call, hit->site.source)) {
+        release(hit, way);
         __sync_fetch_and_add(&recipe->lost, 1);
         return;
     }
-    if (!thread->announced)
-        announce(thread, hit->site.source);
 
     __u32 count = recipe->read_count;
+    __u32 tid = call->record.tid;
     call->record = (struct xb_record){
         .size = sizeof(call->record) + count * sizeof(__u64),
         .type = XB_RECORD_CALL,
         .source = hit->site.source,
         .unread = (1U << count) - 1,
-        .tid = thread->tid,
+        .tid = tid,
         .value_count = count,
     };
     call->slot = hit->slot;
@@ -188,7 +232,7 @@ static __always_inline void enter(const struct pt_regs *regs, const struct hit *
 
 static __always_inline void leave(const struct pt_regs *regs, const struct hit *hit)
 {
-    __u32 way = find_way(hit->bucket, hit->key);
+    __u32 way = hit->bucket->keys[0] == hit->key ? 0 : find_way(hit->bucket, hit->key);
     struct xb_open_call *call = call_at(hit, way);
     if (!call) { /* it is another caller's, began before we attached, or was counted as lost */
         if (hit->site.role & XB_SHARED)
@@ -209,12 +253,7 @@ static __always_inline void leave(const struct pt_regs *regs, const struct hit *
         run_reads(call, hit->recipe, &frame, true);
     }
     emit(call, hit->recipe);
-    barrier();
-    hit->bucket->keys[way & (XB_WAYS - 1)] = 0;
-
-    struct thread *thread = hit->recipe->family ? current_thread() : NULL;
-    if (thread)
-        OUTER_KEY(thread, hit->recipe) = 0;
+    release(hit, way);
 }
 
 static __always_inline void hold(void)

@@ -24,6 +24,7 @@ struct pid {
 
 struct task_struct {
     int pid, tgid;
+    __u64 start_time;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct mm_struct *mm;
