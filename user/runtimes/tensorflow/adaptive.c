@@ -5,22 +5,37 @@
 #include "sites/accessor.h"
 
 #define BUDGET 0.012
-/* Between two ops the caches go cold, and names are read: see the steps benchmark. */
-#define REAL_COST(measured) ((measured) + 1500)
 
 /* A look ends after this many function calls or fetches, which is two to five steps. */
 #define FIRST_LOOK_MARKS 10
 #define LOOK_MARKS 5
 #define LONGEST_LOOK (2 * SECOND) /* or after this long, if it is over the budget */
+/* A look's end is waited for this often, and less often as it goes on. */
 #define LOOK_TICK (2 * MILLISECOND)
+#define LOOK_TICK_DIVISOR 4
 #define IDLE_AFTER (100 * MILLISECOND)
-#define SHORTEST_PAUSE (2 * SECOND)
-/* The pause after a look, as a multiple of what the look cost: usually, and in a new phase. */
+/* The pause between looks doubles, from the one to the other, while the job stays in one phase. */
+#define SHORTEST_PAUSE (4 * SECOND)
+#define LONGEST_PAUSE (30 * SECOND)
+/* The least pause after a look, as a multiple of what the look cost: usually, and in a new phase.
+ */
 #define PAUSE_FACTOR 500
 #define NEW_PHASE_PAUSE_FACTOR 50
 #define MAX_CLASSES 1024
 #define MAX_FUNCTION_NAMES 4096
 #define MAX_LISTED_BYTES 2000
+
+/* Between two ops the caches go cold, and names are read. By the steps benchmark, that adds about
+ * as much as two emulated traps cost in a loop. */
+static uint64_t real_cost(const struct recorder *recorder, uint64_t measured)
+{
+    return measured + 2 * recorder->costs.emulated;
+}
+
+static uint64_t source_cost(const struct recorder *recorder, uint16_t source)
+{
+    return real_cost(recorder, watch_call_cost(recorder, &recorder->sources.items[source].sites));
+}
 
 void adaptive_start(struct adaptive *adaptive, struct watch *watch, uint16_t general,
                     const struct probe *probe, struct symbol wrapper)
@@ -129,7 +144,7 @@ static uint64_t probe_cost(struct watch *watch, const struct op_class *class)
 {
     struct recorder *recorder = watch->recorder;
     if (!class->function)
-        return REAL_COST(watch_call_cost(recorder, &recorder->sources.items[class->source].sites));
+        return source_cost(recorder, class->source);
     struct extent function;
     struct module *module = locate(watch, class->function, &function);
     if (!module)
@@ -140,7 +155,7 @@ static uint64_t probe_cost(struct watch *watch, const struct op_class *class)
     vec_each(site, &sites)
         if (site->does.role & XB_TAIL)
             return FOREVER; /* the op's work may lie behind the jump */
-    return refused ? FOREVER : REAL_COST(watch_call_cost(recorder, &sites));
+    return refused ? FOREVER : real_cost(recorder, watch_call_cost(recorder, &sites));
 }
 
 static bool switch_on(struct adaptive *adaptive, struct watch *watch, struct op_class *class)
@@ -200,16 +215,18 @@ static void end_look(struct adaptive *adaptive, struct watch *watch, uint64_t no
     double budget = overhead_budget(watch->settings) > 0
                         ? MIN(BUDGET, overhead_budget(watch->settings) / 2)
                         : BUDGET;
-    uint64_t general_cost =
-        REAL_COST(watch_call_cost(recorder, &recorder->sources.items[adaptive->general].sites));
+    uint64_t general_cost = source_cost(recorder, adaptive->general);
     uint64_t look_cost = adaptive->look_calls * general_cost;
     adaptive->looked += length - MIN(look_cost, length / 2);
+    struct choice choice = {adaptive->looked, general_cost, budget,
+                            10 * adaptive->look_input > length,
+                            adaptive->functions.texts.count > 0};
+    /* The job pays for every op meanwhile, so only the likely classes have their code read. */
     vec_each(class, &adaptive->classes)
-        class->cost = class->cost ? class->cost : probe_cost(watch, class);
-    bool thin =
-        classes_choose(&adaptive->classes, (struct choice){adaptive->looked, general_cost, budget,
-                                                           10 * adaptive->look_input > length,
-                                                           adaptive->functions.texts.count > 0});
+        if (!class->cost &&
+            class_is_candidate(class, real_cost(recorder, 2 * recorder->costs.emulated), choice))
+            class->cost = probe_cost(watch, class);
+    bool thin = classes_choose(&adaptive->classes, choice);
 
     /* A class whose probe cannot be placed just now would vanish, so then every op stays. */
     vec_each(class, &adaptive->classes)
@@ -225,10 +242,12 @@ static void end_look(struct adaptive *adaptive, struct watch *watch, uint64_t no
     /* An op that passed the general probe's entry before this is still closed by its exit. */
     if (thin)
         watch_remove(watch, adaptive->general);
+    adaptive->pause = adaptive->new_phase ? 0 : MIN(2 * adaptive->pause, LONGEST_PAUSE);
+    adaptive->pause = MAX(adaptive->pause, MAX(SHORTEST_PAUSE, PAUSE_FACTOR * look_cost));
     adaptive->looking = adaptive->new_phase = false;
     adaptive->looks++;
     write_fact(adaptive, watch, clock_now(), thin);
-    adaptive->next_look = now + MAX(SHORTEST_PAUSE, PAUSE_FACTOR * look_cost);
+    adaptive->next_look = now + adaptive->pause;
     adaptive->earliest_look = now + NEW_PHASE_PAUSE_FACTOR * look_cost;
 }
 
@@ -263,9 +282,7 @@ static bool look_is_over(const struct adaptive *adaptive, const struct recorder 
     if (!adaptive->look_began)
         return false;
     uint64_t length = adaptive->look_ended - adaptive->look_began;
-    uint64_t cost =
-        adaptive->look_calls *
-        REAL_COST(watch_call_cost(recorder, &recorder->sources.items[adaptive->general].sites));
+    uint64_t cost = adaptive->look_calls * source_cost(recorder, adaptive->general);
     return adaptive->look_marks >= (adaptive->looks ? LOOK_MARKS : FIRST_LOOK_MARKS) ||
            (length > LONGEST_LOOK && (double)cost > BUDGET * (double)length);
 }
@@ -274,6 +291,8 @@ uint64_t adaptive_tick(struct adaptive *adaptive, struct watch *watch, uint64_t 
 {
     if (!adaptive->general)
         return FOREVER;
+    if (!adaptive->look_asked)
+        adaptive->look_asked = now;
     if (!adaptive->looking) {
         if (now >= adaptive->next_look || (adaptive->new_phase && (now >= adaptive->earliest_look ||
                                                                    !knows_a_gradient(adaptive))))
@@ -281,9 +300,15 @@ uint64_t adaptive_tick(struct adaptive *adaptive, struct watch *watch, uint64_t 
     } else if (look_is_over(adaptive, watch->recorder)) {
         end_look(adaptive, watch, now);
     }
-    /* A look is dear, so its end is not left waiting, unless the job is idle. */
+    /* A look is dear, so its end is not left waiting, unless the job is idle. Nor is the drain that
+     * takes out the general probe's breakpoints. */
+    uint64_t removed_at = watch->recorder->sources.items[adaptive->general].removed_at;
+    if (removed_at && now < removed_at + IDLE_AFTER)
+        return clock_now() + LOOK_TICK;
     bool busy = now < MAX(adaptive->look_asked, adaptive->look_ended) + IDLE_AFTER;
-    return adaptive->looking && busy ? now + LOOK_TICK : FOREVER;
+    uint64_t length = interval_length((struct interval){adaptive->look_began, now});
+    uint64_t wait = adaptive->look_began ? MAX(LOOK_TICK, length / LOOK_TICK_DIVISOR) : LOOK_TICK;
+    return adaptive->looking && busy ? now + wait : FOREVER;
 }
 
 void adaptive_free(struct adaptive *adaptive)

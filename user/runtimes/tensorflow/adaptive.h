@@ -13,7 +13,7 @@ struct op_class {
     uint64_t function; /* in the process; 0 if the class is one of our general probes */
     char *type;        /* of its first op, or the probe's name */
     uint64_t calls, time;
-    uint64_t cost; /* of probing one call; FOREVER if it cannot be probed */
+    uint64_t cost; /* of probing one call; FOREVER if it cannot be probed, 0 until that matters */
     uint16_t source;
     bool always;   /* it waits for input */
     bool gradient; /* it tells training from validation */
@@ -34,9 +34,10 @@ struct adaptive {
     uint64_t look_began, look_ended; /* from its first op */
     uint64_t look_marks;             /* calls and fetches that have finished in it */
     uint64_t look_calls, look_input;
-    uint64_t look_asked;    /* when the general probe came back */
+    uint64_t look_asked;    /* when the general probe was last placed */
     uint64_t looked, looks; /* in all; old looks fade */
     uint64_t next_look, earliest_look;
+    uint64_t pause; /* after the last look */
     struct names functions;
     bool new_phase;
 };
@@ -58,5 +59,7 @@ struct choice {
     bool has_functions; /* whose names tell training from validation once a look has seen them */
 };
 
+/* Whether it is worth finding the class's cost, which is at least `least_cost`. */
+bool class_is_candidate(const struct op_class *class, uint64_t least_cost, struct choice choice);
 /* Sets `chosen`. False if it is as good to go on probing every op. */
 bool classes_choose(class_vec *classes, struct choice choice);

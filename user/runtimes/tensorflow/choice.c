@@ -8,6 +8,11 @@
 /* A job that waits for input is slowed little by probes, and needs them to name the slow stage. */
 #define INPUT_BOUND_BUDGET 0.05
 
+static bool can_be_probed(const struct op_class *class)
+{
+    return class->cost && class->cost != FOREVER;
+}
+
 static double worth(const struct op_class *class)
 {
     return class->calls ? (double)class->time / (double)class->calls / (double)class->cost : 0;
@@ -23,18 +28,32 @@ static int by_worth(const void *left, const void *right)
     return ORDER(worth(*(struct op_class *const *)right), worth(*(struct op_class *const *)left));
 }
 
-static double choose_required(class_vec *classes, double witness_budget)
+/* What may be spent on an op that only tells training from validation. */
+static double witness_budget(struct choice choice)
+{
+    return (double)choice.elapsed * (choice.has_functions ? choice.budget / 4 : 1);
+}
+
+bool class_is_candidate(const struct op_class *class, uint64_t least_cost, struct choice choice)
+{
+    struct op_class at_best = *class;
+    at_best.cost = least_cost;
+    return class->always || !class->function || worth(&at_best) >= LEAST_WORTH ||
+           (class->gradient && price(&at_best) <= witness_budget(choice));
+}
+
+static double choose_required(class_vec *classes, struct choice choice)
 {
     struct op_class *witness = NULL;
     double spent = 0;
     vec_each(class, classes) {
-        class->chosen = class->always && class->cost != FOREVER;
+        class->chosen = class->always && can_be_probed(class);
         spent += class->chosen ? price(class) : 0;
-        if (class->gradient && class->cost != FOREVER && class->calls &&
+        if (class->gradient && can_be_probed(class) && class->calls &&
             (!witness || price(class) < price(witness)))
             witness = class;
     }
-    if (witness && !witness->chosen && price(witness) <= witness_budget) {
+    if (witness && !witness->chosen && price(witness) <= witness_budget(choice)) {
         witness->chosen = true;
         spent += price(witness);
     }
@@ -45,7 +64,7 @@ bool classes_choose(class_vec *classes, struct choice choice)
 {
     AUTO_VEC VEC(struct op_class *) ops = {0};
     double budget = choice.budget * (double)choice.elapsed;
-    double spent = choose_required(classes, choice.has_functions ? budget : (double)choice.elapsed);
+    double spent = choose_required(classes, choice);
     double all_time = 0;
     double covered = 0;
     double all_price = 0;
@@ -55,7 +74,7 @@ bool classes_choose(class_vec *classes, struct choice choice)
         all_time += (double)class->time;
         all_price += (double)(class->calls * choice.general_cost);
         covered += class->chosen ? (double)class->time : 0;
-        if (!class->chosen && class->cost != FOREVER && worth(class) >= LEAST_WORTH)
+        if (!class->chosen && can_be_probed(class) && worth(class) >= LEAST_WORTH)
             vec_push(&ops, class);
     }
     vec_sort(&ops, by_worth);
