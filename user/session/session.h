@@ -32,6 +32,7 @@ struct session {
     struct inheritance inheritance;
     int signals;
     uint64_t progress_shown;
+    uint64_t flushed_at, flushed_size; /* of the spool */
 };
 
 /* Blocks SIGINT, SIGTERM and SIGHUP, any of which then ends the recording, and SIGUSR1. */

@@ -1,9 +1,15 @@
 #include "session/target.h"
 
+/* New libraries are looked for often until the job is probed and has loaded none for a while. */
+#define CHECK_PERIOD (20 * MILLISECOND)
+#define SETTLED_CHECK_PERIOD (200 * MILLISECOND)
+#define SETTLED_AFTER (5 * SECOND)
 /* The fingerprint misses a library that replaces one of the same size. */
 #define RESCAN_PERIOD (2 * SECOND)
-/* Searching for steps takes at most this fraction of the tracer's time. */
+/* Searching for steps takes at most this fraction of the tracer's time: when the capture turns on
+ * them, and when they are only shown. */
 #define SEARCH_DIVISOR 50
+#define PROGRESS_SEARCH_DIVISOR 1000
 /* Enough to infer the next step from, however long that takes. */
 #define LATEST_STEPS 4
 #define MAX_OLD_MARKS 65536
@@ -138,8 +144,10 @@ void target_rescan(struct target *target, bool held)
         target->checked_at - target->scanned_at < RESCAN_PERIOD)
         return;
     error_destroy(scan(target));
-    if (target->inspected > first)
+    if (target->inspected > first) {
+        target->loaded_at = target->checked_at;
         follow_name(target);
+    }
     uint64_t began = target->recorder->began;
     for (size_t i = first; !held && began && began < clock_now() && i < target->inspected; i++) {
         const struct module *module = target->process->modules.items[i];
@@ -151,12 +159,18 @@ void target_rescan(struct target *target, bool held)
     }
 }
 
+static uint64_t check_period(const struct target *target, uint64_t now)
+{
+    bool loading = target->loaded_at && now < target->loaded_at + SETTLED_AFTER;
+    return loading || !target_is_active(target) ? CHECK_PERIOD : SETTLED_CHECK_PERIOD;
+}
+
 uint64_t target_tick(struct target *target, uint64_t now)
 {
     if (target->exited)
         return FOREVER;
     target->exited = !process_alive(target->process);
-    if (!target->exited && now >= target->checked_at + 20 * MILLISECOND)
+    if (!target->exited && now >= target->checked_at + check_period(target, now))
         target_rescan(target, false);
     uint64_t next = FOREVER;
     vec_each(watch, &target->watches) {
@@ -217,7 +231,10 @@ void target_count_steps(struct target *target, uint64_t now)
     steps_find(&target->marks, &target->steps);
     target->marks_used = target->marks.all.count;
     target->marks_changed_at = now;
-    target->next_search = now + (clock_now() - now) * SEARCH_DIVISOR;
+    const struct settings *settings = target->recorder->settings;
+    bool needed = settings->steps.last || settings->keep;
+    target->next_search =
+        now + (clock_now() - now) * (needed ? SEARCH_DIVISOR : PROGRESS_SEARCH_DIVISOR);
 }
 
 void target_forget_marks(struct target *target, uint64_t horizon)

@@ -14,6 +14,7 @@ struct target {
 
     size_t inspected; /* how many of its modules the runtimes have seen */
     uint64_t fingerprint, checked_at, scanned_at;
+    uint64_t loaded_at; /* when it last loaded a library, after the attach */
 
     struct marks marks;
     struct steps steps;

@@ -7,6 +7,14 @@
 #include "session/signals.h"
 
 #define DRAIN_PERIOD (25 * MILLISECOND)
+/* Each waking takes a CPU from the job, so after few calls the ring is left for longer, if it is
+ * large enough for a sudden burst. Python's samples then set the pace. */
+#define QUIET_DRAIN_PERIOD (65 * MILLISECOND)
+#define QUIET_CALLS 1000
+#define ROOMY_RING ((uint64_t)16 << 20)
+/* The spool is written out, and the disk's room checked, at the first of these. */
+#define FLUSH_PERIOD (250 * MILLISECOND)
+#define FLUSH_SIZE ((uint64_t)64 << 10)
 #define PROGRESS_PERIOD (200 * MILLISECOND)
 /* How long steps that may be validation are given to be followed by training. */
 #define DOUBT_PATIENCE (10 * SECOND)
@@ -66,10 +74,15 @@ static bool steps_are_done(const struct session *session, uint64_t now)
     return any;
 }
 
-static const char *budget_exceeded(struct session *session)
+static const char *budget_exceeded(struct session *session, uint64_t now)
 {
-    AUTO(error) *error = spool_flush(session->recorder.spool);
     uint64_t size = spool_size(session->recorder.spool);
+    if (now < session->flushed_at + FLUSH_PERIOD && size < session->flushed_size + FLUSH_SIZE &&
+        size < session->settings->max_size)
+        return NULL;
+    session->flushed_at = now;
+    session->flushed_size = size;
+    AUTO(error) *error = spool_flush(session->recorder.spool);
     if (error)
         recorder_warn(&session->recorder, ALL_PROCESSES, "the capture ended early: %s",
                       error->message);
@@ -96,7 +109,7 @@ static const char *stop_cause(struct session *session, uint64_t now)
         return "time is up";
     if (settings->steps.last && steps_are_done(session, now))
         return "the last step is done";
-    return budget_exceeded(session);
+    return budget_exceeded(session, now);
 }
 
 static void show_progress(struct session *session, uint64_t now)
@@ -120,9 +133,12 @@ void window_record(struct session *session)
     while (!recorder->stop_cause && !recorder->failure) {
         if (session->command.pid)
             command_serve(&session->command, session->targets.items[0]);
+        uint64_t calls = recorder->calls;
         recorder_drain(recorder);
         uint64_t now = clock_now();
-        uint64_t next = MIN(session->deadline, now + DRAIN_PERIOD);
+        bool quiet =
+            recorder->calls - calls < QUIET_CALLS && session->settings->ring_size >= ROOMY_RING;
+        uint64_t next = MIN(session->deadline, now + (quiet ? QUIET_DRAIN_PERIOD : DRAIN_PERIOD));
         for (size_t i = 0; i < session->targets.count; i++) {
             uint64_t wanted = target_tick(session->targets.items[i], now);
             next = MIN(next, wanted);

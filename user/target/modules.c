@@ -99,7 +99,9 @@ struct error *modules_scan(struct process *process)
 
 uint64_t modules_fingerprint(const struct process *process)
 {
-    return process_status(process, "VmLib") << 32 ^ process_status(process, "VmExe");
+    AUTO_FREE char *status = NULL;
+    error_destroy(process_read_file(process, "status", &status));
+    return status_field(status, "VmLib") << 32 ^ status_field(status, "VmExe");
 }
 
 /* Looks before opening, because opening a device or a FIFO has effects. */

@@ -20,13 +20,18 @@ struct error *process_read_file(const struct process *process, const char *name,
     return error;
 }
 
+uint64_t status_field(const char *status, const char *field)
+{
+    AUTO_FREE char *label = xformat("\n%s:", field);
+    const char *found = status ? strstr(status, label) : NULL;
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
 uint64_t process_status(const struct process *process, const char *field)
 {
     AUTO_FREE char *status = NULL;
     error_destroy(process_read_file(process, "status", &status));
-    AUTO_FREE char *label = xformat("\n%s:", field);
-    const char *found = status ? strstr(status, label) : NULL;
-    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+    return status_field(status, field);
 }
 
 /* Else /proc/PID would describe one process, and the probes would go into another. */

@@ -25,6 +25,8 @@ bool process_has_thread(const struct process *process, pid_t tid);
 uint64_t process_blocked_stack(const struct process *process, pid_t tid);
 /* A numeric field of /proc/PID/status, such as "Seccomp", or 0. */
 uint64_t process_status(const struct process *process, const char *field);
+/* The same, from that file's text, which may be NULL. */
+uint64_t status_field(const char *status, const char *field);
 /* Reads /proc/PID/`name`. */
 FALLIBLE process_read_file(const struct process *process, const char *name, char **text);
 
