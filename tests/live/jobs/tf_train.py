@@ -144,7 +144,8 @@ def graph(steps=20, width=256, depth=2, batch=64):
     for _ in range(3):
         train()
 
-    def work(native_logdir=None, native_level=3, steps=steps):
+    def work(native_logdir=None, native_level=3, steps=steps, stop=None):
+        """The profiler that it starts is stopped at its end, unless `stop` says otherwise."""
         if native_logdir:
             start_native_profiler(native_logdir, native_level)
         times = [time.perf_counter()]
@@ -152,7 +153,7 @@ def graph(steps=20, width=256, depth=2, batch=64):
             with tf.profiler.experimental.Trace("train", step_num=number, _r=1):
                 train()
             times.append(time.perf_counter())
-        if native_logdir:
+        if native_logdir if stop is None else stop:
             tf.profiler.experimental.stop()
         return {"step_times": np.diff(times).tolist(), "stop_time": time.perf_counter() - times[-1]}
 
