@@ -131,7 +131,8 @@ SEC("raw_tp/xe_bo_move")
 int xe_move(const __u64 *arguments)
 {
     struct xb_activity move;
-    if (start_buffer(&move, ARGUMENT(struct xe_bo *, 0), XB_BUFFER_MOVE)) {
+    bool lacks_source = ARGUMENT(__u8, 3); /* a new buffer, which is only cleared */
+    if (!lacks_source && start_buffer(&move, ARGUMENT(struct xe_bo *, 0), XB_BUFFER_MOVE)) {
         move.values[XB_MOVED_TO] = ARGUMENT(__u32, 1);
         move.values[XB_MOVED_FROM] = ARGUMENT(__u32, 2);
         activity_emit(&move);

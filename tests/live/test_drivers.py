@@ -136,6 +136,7 @@ def xe_scene(seen, arena, job, other):
     foreign_buffer, foreign_vma = arena.xe_memory(theirs, 0x1000)
     ours.script(
         ("fire", "xe_bo_move", buffer, 2, 0),
+        ("fire", "xe_bo_move", buffer, 2, 0, 1),  # without a source, so nothing moves
         ("fire", "xe_bo_move", foreign_buffer, 0, 2),
         ("fire", "xe_bo_cpu_fault", buffer),
         ("worker", "fire", "xe_vma_pagefault", vma),
@@ -338,7 +339,7 @@ def test_i915_requests(seen):
     assert within(waited.duration, seen.i915) and waited.stats["timing"] == "bound"
     assert within(waited.stats["queued_ns"], seen.i915_queued)
     assert within(retired.duration, seen.retired) and "queued_ns" not in retired.stats
-    assert pending.stats["unfinished"] == 1
+    assert (pending.stats["unfinished"], pending.stats["timing"]) == (1, "none")
 
     names = "DRM_IOCTL_I915_GEM_WAIT", "i915_request_wait", "dma_fence_wait"
     (ioctl,), (outer,), (inner,) = map(seen.space.named, names)
@@ -396,8 +397,8 @@ def test_xe_memory_counts_for_its_owner(newer):
         (0x200000, "vram0", "gtt", None),
     ]
     (fault,) = on_plane(newer, "xe", "device page fault", "xe memory")
-    assert (fault.stats["address"], fault.stats["bytes"]) == (0x7F0000, 0x200000)
-    assert [e.stats["bytes"] for e in on_plane(newer, "xe", "CPU page fault")] == [0x200000]
+    assert (fault.stats["address"], fault.stats["mapping_bytes"]) == (0x7F0000, 0x200000)
+    assert [e.stats["mapping_bytes"] for e in on_plane(newer, "xe", "CPU page fault")] == [0x200000]
 
 
 def test_habanalabs(newer):
@@ -440,6 +441,7 @@ def test_xprof_and_the_report_show_the_drivers(newer):
     held = sum(fence.duration for fence in on_plane(newer, "vgem", "fence"))
     assert table["vgem", "fence"]["pending_ns"] == pytest.approx(held, abs=2)
     assert table["xe", "buffer move"]["bytes"] == 2 * 0x200000
+    assert not table["xe", "CPU page fault"].get("bytes")
 
 
 def test_check_attaches_to_the_scheduler_of_this_host(bpf):

@@ -156,7 +156,8 @@ static void interpret_work(struct driver_events *state, const struct xb_record *
         start_on_plane(state, timeline, &event, record,
                        queue.length ? queue : text_of(is_job ? "jobs" : "fences"));
     add_fence(timeline, &event, record);
-    add_text(timeline, &event, "timing", text_of(endless ? "none" : "bound"));
+    bool ended = !endless && !(record->flags & XB_UNFINISHED);
+    add_text(timeline, &event, "timing", text_of(ended ? "bound" : "none"));
     if (record_value(record, XB_STARTED) >= record->start)
         add_number(timeline, &event, "queued_ns", record_value(record, XB_STARTED) - record->start);
     if ((int64_t)record_value(record, XB_RESULT) < 0)
@@ -187,7 +188,9 @@ static void interpret_memory(struct driver_events *state, const struct xb_record
     uint64_t kind = record_value(record, XB_KIND);
     struct event event;
     start_on_plane(state, timeline, &event, record, text_of("memory"));
-    add_number(timeline, &event, "bytes", record_value(record, XB_SIZE));
+    bool is_fault = kind == XB_CPU_FAULT || kind == XB_DEVICE_FAULT;
+    add_number(timeline, &event, is_fault ? "mapping_bytes" : "bytes",
+               record_value(record, XB_SIZE));
     if (kind == XB_BUFFER_MOVE) {
         add_placement(timeline, &event, "from", record_value(record, XB_MOVED_FROM));
         add_placement(timeline, &event, "to", record_value(record, XB_MOVED_TO));
