@@ -8,13 +8,42 @@ struct program {
     uint32_t name;
     uint64_t launches;
     uint64_t first, last;      /* places in the sequence of all launches */
+    uint64_t stretch;          /* of that sequence, over which it recurs at its usual distance */
     uint64_t pauses, pause_ns; /* between the launch before and its own */
 };
 
 typedef VEC(struct program) program_vec;
 
+/* From one launch of a program to its next, in launches of any. */
+struct distance {
+    uint64_t program, launches;
+};
+
+typedef VEC(struct distance) distance_vec;
+
+static int by_program_and_length(const void *left, const void *right)
+{
+    const struct distance *a = left;
+    const struct distance *b = right;
+    return a->program != b->program ? ORDER(a->program, b->program)
+                                    : ORDER(a->launches, b->launches);
+}
+
+static void measure_stretches(program_vec *programs, distance_vec *distances)
+{
+    vec_sort(distances, by_program_and_length);
+    size_t first = 0;
+    vec_each(program, programs) {
+        if (program->pauses)
+            program->stretch =
+                program->pauses * distances->items[first + program->pauses / 2].launches;
+        first += program->pauses;
+    }
+}
+
 static void tally(const struct marks *marks, enum mark_kind kind, program_vec *programs)
 {
+    AUTO_VEC distance_vec distances = {0};
     uint64_t place = 0;
     uint64_t previous_end = 0;
     vec_reserve(programs, 1);
@@ -24,6 +53,7 @@ static void tally(const struct marks *marks, enum mark_kind kind, program_vec *p
         struct program *program = vec_at(programs, mark->object);
         if (program->launches++) {
             program->pauses++;
+            vec_push(&distances, {mark->object, place - program->last});
             program->pause_ns += interval_length((struct interval){previous_end, mark->when.start});
         } else {
             program->name = (uint32_t)mark->object;
@@ -32,6 +62,7 @@ static void tally(const struct marks *marks, enum mark_kind kind, program_vec *p
         program->last = place++;
         previous_end = MAX(previous_end, mark->when.end);
     }
+    measure_stretches(programs, &distances);
 }
 
 static int by_launches(const void *left, const void *right)
@@ -66,10 +97,10 @@ void steps_from_recurring(const struct marks *marks, enum mark_kind kind, struct
     uint64_t widest = 0;
     vec_each(program, &programs)
         if (program->launches >= MIN_LAUNCHES)
-            widest = MAX(widest, program->last - program->first);
-    /* Initialisation and a pass of validation recur only for a while. */
+            widest = MAX(widest, program->stretch);
+    /* Initialisation and the passes of validation recur only for a while. */
     vec_each(program, &programs)
-        if (program->launches >= MIN_LAUNCHES && 2 * (program->last - program->first) >= widest)
+        if (program->launches >= MIN_LAUNCHES && 2 * program->stretch >= widest)
             vec_push(&recurring, *program);
     if (!recurring.count)
         return;

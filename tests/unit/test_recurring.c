@@ -1,0 +1,58 @@
+#include "unit.h"
+
+#include "timeline/recurring.h"
+
+/* Each letter is a recipe. The first follows a pause, as it does after a batch is fetched. */
+static void launch(struct marks *marks, const char *recipes, int times)
+{
+    for (int i = 0; i < times; i++) {
+        for (const char *recipe = recipes; *recipe; recipe++) {
+            uint64_t start = marks->all.count ? vec_last(&marks->all)->when.end : 0;
+            start += recipe == recipes ? 10 * MILLISECOND : MILLISECOND;
+            vec_push(&marks->all, {{start, start + MILLISECOND},
+                                   names_intern(&marks->names, (struct text){recipe, 1}),
+                                   MARK_LAUNCH});
+        }
+    }
+}
+
+static void expect_steps(struct marks *marks, size_t count, const char *rule)
+{
+    CLEANUP(steps_free) struct steps steps = {0};
+    steps_from_recurring(marks, MARK_LAUNCH, &steps);
+    assert_int_equal(steps.all.count, count);
+    assert_true(text_starts(text_of(steps.rule), rule));
+    marks_free(marks);
+}
+
+static void validation_after_every_epoch_is_not_the_steps(void **state)
+{
+    (void)state;
+    struct marks marks = {0};
+    for (int epoch = 0; epoch < 3; epoch++) {
+        launch(&marks, "fb", 100);
+        launch(&marks, "vm", 10);
+    }
+    expect_steps(&marks, 299, "each launch of f ");
+}
+
+static void layers_and_logging_are_not_the_steps(void **state)
+{
+    (void)state;
+    struct marks marks = {0};
+    launch(&marks, "ij", 4);
+    for (int report = 0; report < 6; report++) {
+        launch(&marks, "exyxyxyxyu", 5);
+        launch(&marks, "l", 1);
+    }
+    expect_steps(&marks, 29, "each launch of e ");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(validation_after_every_epoch_is_not_the_steps),
+        cmocka_unit_test(layers_and_logging_are_not_the_steps),
+    };
+    return cmocka_run_group_tests_name("recurring", tests, NULL, NULL);
+}
