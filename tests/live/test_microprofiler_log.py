@@ -4,10 +4,13 @@ import collections
 import csv
 import gzip
 import io
+import os
 import random
+import select
+import signal
 
 import pytest
-from harness import only_profile, profiles, report, xprof_bpf
+from harness import BINARY, TIMEOUT, Process, only_profile, profiles, report, wait_for, xprof_bpf
 from xspace import Space, rows, xprof_tools
 
 RATE = 64_000_000
@@ -172,6 +175,24 @@ def test_standard_input(logdir, arguments):
     log = "\n".join(printed(inferences(2), as_csv)) + "\n"
     xprof_bpf("convert", *arguments, "--ticks-per-second", RATE, "-o", logdir, input=log)
     assert len(Space(only_profile(logdir)).steps()) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_ctrl_c_ends_an_endless_pipe_and_keeps_its_whole_lines(logdir, encoding):
+    runs = inferences(3)
+    log = encoded(printed(runs, as_csv), encoding=encoding)
+    cut = log[: -4 * (2 if encoding == "utf-16" else 1)]  # within the last number
+    reader, writer = os.pipe()
+    os.write(writer, cut)
+    convert = Process(BINARY, "convert", "--ticks-per-second", RATE, "-o", logdir, stdin=reader)
+    wait_for(lambda: not select.select([reader], [], [], 0)[0], "the log to be read")
+    convert.send_signal(signal.SIGINT)
+    assert convert.wait(TIMEOUT) == 0
+    events = Space(only_profile(logdir)).events
+    ticks = [event.stats["ticks"] for event in events if "layer_index" in event.stats]
+    assert ticks == [ticks for run in runs for _, ticks in run][:-1]
+    os.close(reader)
+    os.close(writer)
 
 
 def test_older_spellings(imported, tmp_path):

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include "base/log.h"
@@ -7,6 +8,7 @@
 #include "cli/verb.h"
 #include "runtimes/tflite/log.h"
 #include "session/publish.h"
+#include "session/signals.h"
 
 #define MAX_LOG_SIZE ((size_t)256 << 20)
 #define READ_SIZE ((size_t)64 << 10)
@@ -74,7 +76,33 @@ static struct error *convert_spool(const struct request *request, string_vec *fi
                                        "record again");
 }
 
-/* A pipe or a serial port serves too, and is read until it ends. */
+static void restore_signals(sigset_t *mask)
+{
+    sigprocmask(SIG_SETMASK, mask, NULL);
+}
+
+/* False once a signal has come and nothing more is there to read. */
+static bool await_input(int fd, int signals)
+{
+    struct pollfd waits[] = {{fd, POLLIN}, {signals, POLLIN}};
+    for (;;) {
+        poll(waits, COUNT(waits), -1);
+        if (waits[0].revents)
+            return true;
+        if (signals_next(signals))
+            return false;
+    }
+}
+
+/* A number may have been cut short. */
+static void drop_unfinished_line(byte_vec *bytes)
+{
+    const char *end = memrchr(bytes->items, '\n', bytes->count);
+    size_t whole = end ? (size_t)(end - bytes->items) + 1 : 0;
+    bytes->count = whole + (whole % 2 && whole < bytes->count && !bytes->items[whole]); /* UTF-16 */
+}
+
+/* A pipe or a serial port serves too, and is read until it ends or Ctrl-C is pressed. */
 static struct error *read_log(const char *path, byte_vec *bytes)
 {
     AUTO_CLOSE int fd =
@@ -83,8 +111,14 @@ static struct error *read_log(const char *path, byte_vec *bytes)
         return error_remedy(error_system(errno, "cannot open it"),
                             "give a MicroProfiler log, or the folder ending in .spool that a "
                             "capture left in its logdir");
+    CLEANUP(restore_signals) sigset_t mask;
+    AUTO_CLOSE int signals = signals_open(&mask);
     for (ssize_t size = 1; size; bytes->count += (size_t)size) {
         vec_reserve(bytes, bytes->count + READ_SIZE);
+        if (!await_input(fd, signals)) {
+            drop_unfinished_line(bytes);
+            return NULL;
+        }
         size = TEMP_FAILURE_RETRY(read(fd, bytes->items + bytes->count, READ_SIZE));
         if (size < 0)
             return error_system(errno, "cannot read it");
@@ -92,6 +126,8 @@ static struct error *read_log(const char *path, byte_vec *bytes)
             return error_remedy(error_new("it is larger than %s", format_size(MAX_LOG_SIZE).text),
                                 "import a part of it, as with head or split");
     }
+    if (signals_next(signals)) /* Ctrl-C has ended the writer too */
+        drop_unfinished_line(bytes);
     return NULL;
 }
 
