@@ -258,13 +258,21 @@ def test_a_list_recorded_before_the_attach_is_opaque(logdir, fence):
     assert warnings(space, "7 executions of command lists that were recorded before the attach")
 
 
+def test_a_list_that_was_open_at_the_attach_is_warned_of(logdir):
+    job = start()
+    job.ask("begin")
+    space = record(job, logdir, "finish 1", "replay 3 0")
+    assert [e.name for e in on_device(space)] == [ADD] * 3
+    assert warnings(space, "3 executions of command lists that were open at the attach")
+
+
 def test_a_list_recorded_after_the_attach_runs_at_each_execution(logdir):
     space = record(start(), logdir, "record 3", "replay 4 1", "record 1", "replay 1 0")
     assert kernels(space) == [ADD, SCALE, ADD, ADD]
     assert Counter(e.name for e in on_device(space)) == {ADD: 9, SCALE: 4}
     executions = space.named("zeCommandQueueExecuteCommandLists")
     assert [e.start for e in batches(space)] == [e.start for e in executions[:4]]
-    assert not warnings(space, "recorded before")
+    assert not warnings(space, "of command lists that")
 
 
 def test_a_loader_opened_after_the_attach(logdir):

@@ -255,15 +255,15 @@ static void warn_of_timing(const struct queues *queues, struct timeline *timelin
                           gpu->number, clock->tick);
         if (clock->unscaled)
             timeline_warn(timeline,
-                          "%s timestamps of GPU %u are not used, since its tick could be neither "
+                          "left out %s timestamp%s of GPU %u, since its tick could be neither "
                           "read nor fitted (give --device-tick, or record for longer)",
-                          format_count(clock->unscaled).text, gpu->number);
+                          format_count(clock->unscaled).text, plural(clock->unscaled), gpu->number);
         if (clock->too_long)
-            timeline_warn(
-                timeline,
-                "%s timestamps of GPU %u are not used, since at a tick of %.4g ns the work "
-                "would have outlasted the wait for it (check --device-tick)",
-                format_count(clock->too_long).text, gpu->number, clock->tick);
+            timeline_warn(timeline,
+                          "left out %s timestamp%s of GPU %u, since at a tick of %.4g ns the work "
+                          "would have outlasted the wait for it (check --device-tick)",
+                          format_count(clock->too_long).text, plural(clock->too_long), gpu->number,
+                          clock->tick);
     }
     if (queues->devices.timed || had_ticks || !(queues->devices.bounded + queues->devices.unwaited))
         return;
@@ -294,19 +294,26 @@ void ze_finish(void *context, struct timeline *timeline)
                       state->unnamed == 1 ? "" : "es");
     if (queues->opaque)
         timeline_warn(timeline,
-                      "%s execution%s of command lists that were recorded before the attach show "
-                      "as one event each, without their kernels (attach before they are recorded)",
-                      format_count(queues->opaque).text, plural(queues->opaque));
+                      "%s execution%s of command lists that were recorded before the attach %s, "
+                      "without the kernels (attach before the lists are recorded)",
+                      format_count(queues->opaque).text, plural(queues->opaque),
+                      queues->opaque == 1 ? "shows as one event" : "show as one event each");
+    if (queues->halves)
+        timeline_warn(timeline,
+                      "%s execution%s of command lists that were open at the attach may hold more "
+                      "than the work that was appended after it (attach before the lists are made)",
+                      format_count(queues->halves).text, plural(queues->halves));
     const uint64_t *unknown = map_find(&queues->gpu_index, 0);
     if (unknown && queues->gpus.count > 1)
         timeline_warn(timeline,
                       "the device of some queues could not be read; they are shown as GPU %u",
                       queues->gpus.items[*unknown - 1].number);
     if (queues->partial)
-        timeline_warn(timeline,
-                      "%s executions had more command lists, or longer ones, than are followed, so "
-                      "some of their work is missing from the device",
-                      format_count(queues->partial).text);
+        timeline_warn(
+            timeline,
+            "%s execution%s had more command lists, or longer ones, than are followed, so "
+            "some work is missing from the device",
+            format_count(queues->partial).text, plural(queues->partial));
     if (state->copies && !state->launches && !queues->opaque)
         timeline_warn(timeline,
                       "Level Zero copied or filled memory %s time%s but no kernel launch was seen; "

@@ -208,12 +208,14 @@ static void run_list(const struct context *context, size_t target, uint64_t hand
     struct queue *list = &queues->all.items[index];
     struct interval window = context->timeline->window;
     uint64_t now = context->call->record->start;
+    bool in_window = now >= window.start && now < window.end;
     queues->partial += list->too_long;
+    queues->halves += in_window && list->recorded.count && !list->seen_empty;
     if (!list->recorded.count && !list->seen_empty) {
         AUTO_FREE char *name = xformat("command list@%#lx", handle);
         struct command opaque = {true, .work = {WORK_OPAQUE}};
         opaque.work.name = timeline_name(context->timeline, text_of(name));
-        queues->opaque += now >= window.start && now < window.end;
+        queues->opaque += in_window;
         run(context, target, &opaque);
     }
     vec_each(command, &list->recorded) {

@@ -27,6 +27,7 @@ struct queues {
     uint64_t submissions;
 
     uint64_t opaque;  /* executions of lists whose contents we did not see */
+    uint64_t halves;  /* executions of lists whose first commands we may not have seen */
     uint64_t partial; /* executions of more lists, or of longer ones, than we follow */
 };
 
