@@ -48,6 +48,8 @@ def test_a_bad_value(logdir, option, value, remedy):
 def test_wrong_usage(logdir):
     assert_refused(xprof_bpf("-o", logdir, status=2), logdir, "no job", "-p PID")
     assert_refused(xprof_bpf("-p", 1, status=2), logdir, "no folder", "-o LOGDIR")
+    done = xprof_bpf("-p", 1, "-o", logdir, "--trigger-limit", 3, status=2)
+    assert_refused(done, logdir, "--trigger-limit needs --keep", "--keep 30s")
     assert_refused(xprof_bpf("reprot", status=2), logdir, "neither a verb", "--help")
     assert "--help" in xprof_bpf("--no-such-option", status=2).stderr
 

@@ -169,6 +169,14 @@ def test_a_command_is_followed_beyond_its_launcher(logdir, tmp_path):
     assert Space(only_profile(logdir)).host["process_name"] == "trainer"
 
 
+def test_a_helper_need_not_have_the_library_that_another_process_has(logdir):
+    job, helper = start_trainer(), Job.fixture("calls")
+    with Tracer("-p", f"{job.pid},{helper.pid}", "-o", logdir, *STEPS) as tracer:
+        job.ask("steps 2 0")
+    assert "loaded" not in tracer.messages
+    assert step_counts(logdir) == {job.pid: 2}
+
+
 def test_a_shared_run_never_replaces_a_file(logdir):
     old, new = start_trainer(), start_trainer()
     with trace(old, logdir, "-s", "run", *STEPS):

@@ -64,7 +64,8 @@ static struct error *run(int argc, char **argv, const struct caller *caller)
         options, parse, "-p PID | --name REGEX | --cgroup PATH",
         "Answer XProf's Capture Profile button, and other clients of TensorFlow's profiler "
         "service. A request gives the duration, the delay and the tracer levels, and gets the "
-        "profile in its reply; with -o, a copy is kept. The job has no probe between requests."};
+        "profile in its reply; with -o, a copy is kept. The job has no probe between requests. "
+        "--wait, --keep, --delay and --start-at do not apply."};
     struct server_options server = {.max_duration = 600 * SECOND, .timeout = 30 * SECOND};
     CLEANUP(settings_free) struct settings settings = settings_create();
     TRY(address_parse(DEFAULT_ADDRESS, &server.address));

@@ -105,20 +105,28 @@ static void inspect(struct watch *watch, struct module *module)
     }
 }
 
+/* A job's helper processes need not have a library that another of its processes has. */
+static bool is_missing(struct watch *watch, size_t probe)
+{
+    vec_each(source, &watch->recorder->sources)
+        if (source->module &&
+            is_library(source->module, watch->settings->probes.items[probe].library))
+            return false;
+    return !*vec_at(&((struct state *)watch->state)->found, probe);
+}
+
 static void begin(struct watch *watch)
 {
-    struct state *state = watch->state;
     for (size_t i = 0; !watch->settings->command && i < watch->settings->probes.count; i++)
-        if (!*vec_at(&state->found, i))
+        if (is_missing(watch, i))
             say("process %d has not loaded %s; it will be probed if it does", watch->process->pid,
                 watch->settings->probes.items[i].library);
 }
 
 static void end(struct watch *watch)
 {
-    struct state *state = watch->state;
     for (size_t i = 0; i < watch->settings->probes.count; i++)
-        if (!*vec_at(&state->found, i))
+        if (is_missing(watch, i))
             watch_warn(watch,
                        "--probe: process %d never loaded %s (`xprof-bpf check -v -p PID` lists a "
                        "job's libraries)",

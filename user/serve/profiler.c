@@ -77,6 +77,7 @@ static void capture(void *context, int answers)
     AUTO(session) *session = session_create(&settings, profiler->caller);
     session->served = true;
     session->server = answers;
+    session->temporary = profiler->scratch;
     struct error *error = session_run(session, &files);
     if (poll(&(struct pollfd){answers}, 1, 0) > 0) /* the server is dead */
         remove_scratch(profiler);

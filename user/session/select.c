@@ -43,6 +43,9 @@ struct error *selection_validate(const struct settings *settings)
         return excluded("--start-at", "--delay", "give one of them");
     if (settings->keep && settings->steps.last)
         return excluded("--keep", "--steps", "a flight recording has no last step");
+    if (settings->trigger_limit && !settings->keep)
+        return error_remedy(error_usage("--trigger-limit needs --keep"),
+                            "add one, such as --keep 30s, or leave the limit out");
     if (settings->trigger_step && settings->trigger_step >= settings->keep)
         return error_remedy(error_usage("--trigger-step-over needs a longer --keep"),
                             "add one that holds the slow step and what led to it, such as --keep "

@@ -185,6 +185,8 @@ struct error *session_run(struct session *session, string_vec *files)
     AUTO_FREE char *quoted = text_shell_quote(spool);
     struct error *unpublished = error ? NULL : publish_spool(output, output->spool_fd, files);
     say_progress("%s", "");
+    if (unpublished && session->temporary)
+        return error_remedy(unpublished, "set TMPDIR, or give -o a folder to keep the profiles in");
     if (unpublished)
         return error_remedy(
             unpublished, "the recording is kept; finish it with `xprof-bpf convert %s -o LOGDIR`",

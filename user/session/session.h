@@ -27,6 +27,7 @@ struct session {
     bool served;
     int server; /* then a pipe to the server, whose death ends it likewise */
     bool discarded;
+    bool temporary; /* the logdir is removed afterwards, with any spool */
 
     struct command command;
     struct inheritance inheritance;
