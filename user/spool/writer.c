@@ -270,6 +270,7 @@ uint64_t spool_drop_chunk(struct spool_writer *writer, uint64_t limit)
     sink_flush(&writer->index);
     unlinkat(writer->folder, chunk_name(chunk.number).text, 0);
     records_each(record, &chunk.retained) sink_write(&writer->index, record, record->size);
+    sink_flush(&writer->index);
     vec_free(&chunk.retained);
     return chunk.closed;
 }
