@@ -11,6 +11,7 @@
 #define DEFAULT_BUDGET ((uint64_t)256 << 20)
 #define MEGABYTE ((uint64_t)1 << 20)
 #define RETRY_PERIOD (100 * MILLISECOND)
+#define BUDGET_PERIOD (25 * MILLISECOND)
 #define HELP_GROUP 6
 
 /* Stored in spools. */
@@ -215,7 +216,7 @@ static uint64_t tick(struct watch *watch, uint64_t now)
         if (guardian_has_left(&hold->guardian))
             let_go(watch, hold);
     keep_to_budget(watch, now);
-    return FOREVER;
+    return state->holds.count && !state->over_budget ? now + BUDGET_PERIOD : FOREVER;
 }
 
 static void observe(struct watch *watch, const struct call *call)

@@ -1,7 +1,8 @@
 #include "session/target.h"
 
-/* New libraries are looked for often until the job is probed and has loaded none for a while. */
-#define CHECK_PERIOD (20 * MILLISECOND)
+/* New libraries are looked for often until the job is probed and has loaded none for a while. A
+ * helper process that never loads any is given as long. */
+#define CHECK_PERIOD (25 * MILLISECOND)
 #define SETTLED_CHECK_PERIOD (200 * MILLISECOND)
 #define SETTLED_AFTER (5 * SECOND)
 /* The fingerprint misses a library that replaces one of the same size. */
@@ -126,7 +127,7 @@ struct error *target_attach(struct target *target)
     if (target->recorder->spool)
         spool_write_process(target->recorder->spool, target->index, (uint32_t)target->process->pid,
                             target->process->name);
-    target->checked_at = clock_now();
+    target->attached_at = target->checked_at = clock_now();
     TRY(scan(target));
     vec_each(watch, &target->watches)
         if ((*watch)->runtime->begin)
@@ -162,7 +163,9 @@ void target_rescan(struct target *target, bool held)
 static uint64_t check_period(const struct target *target, uint64_t now)
 {
     bool loading = target->loaded_at && now < target->loaded_at + SETTLED_AFTER;
-    return loading || !target_is_active(target) ? CHECK_PERIOD : SETTLED_CHECK_PERIOD;
+    bool awaited = !target_is_active(target) &&
+                   (!target->recorder->calls || now < target->attached_at + SETTLED_AFTER);
+    return loading || awaited ? CHECK_PERIOD : SETTLED_CHECK_PERIOD;
 }
 
 uint64_t target_tick(struct target *target, uint64_t now)
@@ -172,7 +175,8 @@ uint64_t target_tick(struct target *target, uint64_t now)
     target->exited = !process_alive(target->process);
     if (!target->exited && now >= target->checked_at + check_period(target, now))
         target_rescan(target, false);
-    uint64_t next = FOREVER;
+    bool alert = !target->exited && check_period(target, now) == CHECK_PERIOD;
+    uint64_t next = alert ? target->checked_at + CHECK_PERIOD : FOREVER;
     vec_each(watch, &target->watches) {
         if (target->exited) {
             (*watch)->exited_at = now;

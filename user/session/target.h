@@ -13,7 +13,7 @@ struct target {
     bool joined; /* it came during the capture, and the user has not been told */
 
     size_t inspected; /* how many of its modules the runtimes have seen */
-    uint64_t fingerprint, checked_at, scanned_at;
+    uint64_t fingerprint, attached_at, checked_at, scanned_at;
     uint64_t loaded_at; /* when it last loaded a library, after the attach */
 
     struct marks marks;

@@ -9,7 +9,7 @@
 #define DRAIN_PERIOD (25 * MILLISECOND)
 /* Each waking takes a CPU from the job, so after few calls the ring is left for longer, if it is
  * large enough for a sudden burst. Python's samples then set the pace. */
-#define QUIET_DRAIN_PERIOD (65 * MILLISECOND)
+#define QUIET_DRAIN_PERIOD (100 * MILLISECOND)
 #define QUIET_CALLS 1000
 #define ROOMY_RING ((uint64_t)16 << 20)
 /* The spool is written out, and the disk's room checked, at the first of these. */

@@ -8,8 +8,8 @@
 struct site_needs {
     uint8_t arguments; /* bit n: register argument n must be intact at the entry site */
     bool entry_only;
-    bool result;       /* the returned value must be final at the exit sites */
-    bool outputs;      /* and so must memory */
+    bool result;  /* the returned value must be final at the exit sites */
+    bool outputs; /* and so must memory */
     /* Its work is an indirect call, and direct calls after that do not count. If it makes one
      * virtual call, that is the work, and no other call counts. */
     bool wrapper;

@@ -7,7 +7,7 @@
 #include "runtimes/watch.h"
 
 #define TRACE_PERIOD (10 * MILLISECOND)
-#define SUMMARY_PERIOD (50 * MILLISECOND)
+#define SUMMARY_PERIOD (80 * MILLISECOND)
 /* Samples are spaced out so as to take at most this fraction of a processor. */
 #define TRACE_DIVISOR 25
 #define SUMMARY_DIVISOR 100
