@@ -339,7 +339,7 @@ def test_a_job_that_only_imported_tensorflow_is_not_scanned(logdir):
 
 
 def test_help_lists_the_option_under_a_heading():
-    section = xprof_bpf("--help").stdout.partition("own events:\n")[2].partition("\n\n")[0]
+    section = xprof_bpf("--help").stdout.partition("and devices:\n")[2].partition("\n\n")[0]
     assert "--tflite-in" in section
 
 

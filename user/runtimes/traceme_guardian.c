@@ -11,8 +11,6 @@
 #include "base/text.h"
 
 #define LOOK_PERIOD_MS 50
-#define STAT_STATE 3
-#define STAT_FLAGS 9
 #define PF_EXITING 0x4
 #define MESSAGE_SIZE 512
 /* It sends two messages, after raising and after lowering. Any but this one is an error's text. */
@@ -57,9 +55,9 @@ static struct error *hold(const struct traceme_switch *lever, unsigned level, pi
         {signalfd(-1, &terminate, 0), POLLIN},
     };
     while (poll(waits, COUNT(waits), LOOK_PERIOD_MS) == 0) {
-        if (getppid() != tracer || process_stat_field(tracer, STAT_FLAGS) & PF_EXITING)
+        if (getppid() != tracer || process_stat_field(tracer, PROC_FLAGS) & PF_EXITING)
             return NULL;
-        if (process_stat_field(tracer, STAT_STATE) == 'T')
+        if (process_stat_field(tracer, PROC_STATE) == 'T')
             return error_new("xprof-bpf was suspended, and could not keep to the budget");
         /* A process that is exiting has no memory. */
         if (!switch_is_at(lever, (int32_t)level))

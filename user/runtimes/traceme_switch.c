@@ -13,8 +13,6 @@
 #define SITE_SEARCH_BYTES 1024
 #define MAX_SITES 32
 #define BREAKPOINT 0xcc
-#define STAT_STATE 3
-#define STAT_START_TIME 22
 #define MAX_FORK_SEARCHES 8
 
 static uint64_t file_offset(const struct image *image, uint64_t address)
@@ -179,19 +177,6 @@ uint64_t switch_clock(void)
            (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
-uint64_t process_stat_field(pid_t pid, unsigned number)
-{
-    AUTO_FREE char *text = NULL;
-    error_destroy(process_read_file(&(struct process){.pid = pid}, "stat", &text));
-    /* The second field is a name in brackets, which may hold anything. */
-    const char *field = text ? strrchr(text, ')') : NULL;
-    for (unsigned at = 2; field && at < number; at++)
-        field = strchr(field + 1, ' ');
-    if (!field)
-        return 0;
-    return number == STAT_STATE ? (unsigned char)field[1] : strtoull(field, NULL, 10);
-}
-
 static bool mend_fork(const struct traceme_switch *lever, pid_t pid, uint64_t address)
 {
     AUTO(process) *child = NULL;
@@ -213,7 +198,7 @@ static size_t mend_forks(const struct traceme_switch *lever, uint64_t address, u
     for (const struct dirent *entry; all && (entry = readdir(all));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (pid > 0 && pid != lever->module->process->pid &&
-            process_stat_field(pid, STAT_START_TIME) >= since)
+            process_stat_field(pid, PROC_START_TIME) >= since)
             mended += mend_fork(lever, pid, address);
     }
     if (all)

@@ -47,5 +47,3 @@ FALLIBLE switch_lower(struct traceme_switch *lever, struct counted *probes, uint
 
 /* The time since boot, in the ticks in which /proc gives a process's start. */
 uint64_t switch_clock(void);
-/* Field `number` of /proc/PID/stat, counting from 1; a letter for field 3. 0 if it is gone. */
-uint64_t process_stat_field(pid_t pid, unsigned number);

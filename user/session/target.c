@@ -1,9 +1,7 @@
 #include "session/target.h"
 
-/* New libraries are looked for often until the job is probed and has loaded none for a while. A
- * helper process that never loads any is given as long. */
-#define CHECK_PERIOD (25 * MILLISECOND)
-#define SETTLED_CHECK_PERIOD (200 * MILLISECOND)
+/* New libraries are looked for whenever the tracer wakes, but no more often than this. */
+#define CHECK_PERIOD (20 * MILLISECOND)
 #define SETTLED_AFTER (5 * SECOND)
 /* The fingerprint misses a library that replaces one of the same size. */
 #define RESCAN_PERIOD (2 * SECOND)
@@ -160,12 +158,13 @@ void target_rescan(struct target *target, bool held)
     }
 }
 
-static uint64_t check_period(const struct target *target, uint64_t now)
+/* Whether it is worth waking for. A helper process may never load anything to probe. */
+static bool expects_libraries(const struct target *target, uint64_t now)
 {
     bool loading = target->loaded_at && now < target->loaded_at + SETTLED_AFTER;
     bool awaited = !target_is_active(target) &&
                    (!target->recorder->calls || now < target->attached_at + SETTLED_AFTER);
-    return loading || awaited ? CHECK_PERIOD : SETTLED_CHECK_PERIOD;
+    return loading || awaited;
 }
 
 uint64_t target_tick(struct target *target, uint64_t now)
@@ -173,9 +172,9 @@ uint64_t target_tick(struct target *target, uint64_t now)
     if (target->exited)
         return FOREVER;
     target->exited = !process_alive(target->process);
-    if (!target->exited && now >= target->checked_at + check_period(target, now))
+    if (!target->exited && now >= target->checked_at + CHECK_PERIOD)
         target_rescan(target, false);
-    bool alert = !target->exited && check_period(target, now) == CHECK_PERIOD;
+    bool alert = !target->exited && expects_libraries(target, now);
     uint64_t next = alert ? target->checked_at + CHECK_PERIOD : FOREVER;
     vec_each(watch, &target->watches) {
         if (target->exited) {

@@ -101,7 +101,9 @@ uint64_t modules_fingerprint(const struct process *process)
 {
     AUTO_FREE char *status = NULL;
     error_destroy(process_read_file(process, "status", &status));
-    return status_field(status, "VmLib") << 32 ^ status_field(status, "VmExe");
+    /* A program that executes itself again ends with the same sizes, at other addresses. */
+    return status_field(status, "VmLib") << 32 ^ status_field(status, "VmExe") ^
+           process_stat_field(process->pid, PROC_STACK_START);
 }
 
 /* Looks before opening, because opening a device or a FIFO has effects. */

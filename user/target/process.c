@@ -34,6 +34,19 @@ uint64_t process_status(const struct process *process, const char *field)
     return status_field(status, field);
 }
 
+uint64_t process_stat_field(pid_t pid, enum proc_field number)
+{
+    AUTO_FREE char *text = NULL;
+    error_destroy(process_read_file(&(struct process){.pid = pid}, "stat", &text));
+    /* The second field is a name in brackets, which may hold anything. */
+    const char *field = text ? strrchr(text, ')') : NULL;
+    for (unsigned at = 2; field && at < number; at++)
+        field = strchr(field + 1, ' ');
+    if (!field)
+        return 0;
+    return number == PROC_STATE ? (unsigned char)field[1] : strtoull(field, NULL, 10);
+}
+
 /* Else /proc/PID would describe one process, and the probes would go into another. */
 static struct error *check_proc_is_ours(void)
 {

@@ -27,6 +27,17 @@ uint64_t process_blocked_stack(const struct process *process, pid_t tid);
 uint64_t process_status(const struct process *process, const char *field);
 /* The same, from that file's text, which may be NULL. */
 uint64_t status_field(const char *status, const char *field);
+
+/* Of /proc/PID/stat, counting from 1. */
+enum proc_field {
+    PROC_STATE = 3, /* a letter */
+    PROC_FLAGS = 9,
+    PROC_START_TIME = 22,
+    PROC_STACK_START = 28,
+};
+
+/* 0 if the process is gone. */
+uint64_t process_stat_field(pid_t pid, enum proc_field number);
 /* Reads /proc/PID/`name`. */
 FALLIBLE process_read_file(const struct process *process, const char *name, char **text);
 
