@@ -225,12 +225,13 @@ def test_attaching_and_dying_changes_no_weight(tensorflow, logdir, cycles):
         level = ("--host-tracer-level", chance.choice([1, 2, 2, 3]))
         command = (BINARY, "-p", job.pid, "-o", logdir, "-d", chance.uniform(0.02, 0.2), *level)
         tracer = Process(*command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-        if cycle % 5 == 0:
+        if 5 * killed <= cycle:  # one in five; a tracer that was too quick is made up for
             time.sleep(chance.uniform(0, 0.4))
             tracer.kill()
         _, messages = tracer.communicate()
         killed += tracer.returncode == -signal.SIGKILL
         assert tracer.returncode in (0, -signal.SIGKILL) or "called none" in messages, messages
+    assert killed >= cycles // 5 - 1
     job.send_signal(signal.SIGUSR1)
     traced = job.result()
     for library in ("libtensorflow_framework.so.2", "libtensorflow_cc.so.2"):
