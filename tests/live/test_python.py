@@ -256,7 +256,7 @@ def test_spans_go_on_when_the_tree_of_stacks_begins_anew(logdir):
     assert not any("missing" in warning for warning in space.warnings)
 
 
-@pytest.mark.parametrize("stacks_before", [5, pytest.param(900, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stacks_before", [5, 280, pytest.param(900, marks=pytest.mark.slow)])
 def test_a_flight_recording_keeps_the_names_that_it_learned_earlier(stacks_before, logdir):
     job = start()
     expected = call(job, "deadlock")

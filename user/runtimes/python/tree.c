@@ -11,8 +11,11 @@
 
 bool tree_advance(struct tree *tree, uint64_t now)
 {
+    if (tree->now == tree->begun_at)
+        tree->first_bytes = tree->bytes;
     tree->now = now;
-    if (tree->bytes < RESTART_BYTES || now - tree->begun_at < RESTART_PAUSE)
+    bool futile = tree->first_bytes > RESTART_BYTES / 2 && now - tree->begun_at < RESTART_PAUSE;
+    if (tree->bytes < RESTART_BYTES || futile)
         return false;
     tree->earlier_functions += tree->functions.texts.count;
     tree->earlier_nodes += tree->nodes.count;

@@ -16,6 +16,7 @@ struct tree {
 
     uint64_t now;
     uint64_t begun_at, bytes;                  /* since the last restart */
+    uint64_t first_bytes;                      /* of those, for the first sample */
     uint64_t earlier_functions, earlier_nodes; /* before it */
 };
 
