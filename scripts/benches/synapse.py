@@ -26,7 +26,7 @@ def run(bench: Bench) -> None:
     # Probes on one file would run each other's filters, so every job gets its own.
     copies = [shutil.copy(FIXTURES / "libSynapse.so", bench.folder()) for _ in range(3)]
     untraced, empty, ours = (GaudiJob(library=copy) for copy in copies)
-    Job(BUILD / "tests/tools/empty_probes", empty.pid, copies[1], DIRECT)
+    Job(BUILD / "tests/tools/empty_probes", empty.pid, copies[1], DIRECT, "pair")
     measures = {
         "untraced": cost(untraced),
         "empty": cost(empty),
