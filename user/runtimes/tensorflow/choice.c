@@ -3,10 +3,14 @@
 
 /* Half the budget is spent freely, and the rest only to record this share of op time. */
 #define WANTED_COVERAGE 0.92
+/* The rest is saved, too, if even the whole would record less than this share. */
+#define USEFUL_COVERAGE 0.5
 /* Below this many times its probe's cost, an op's span would be mostly our own doing. */
 #define LEAST_WORTH 3
 /* A job that waits for input is slowed little by probes, and needs them to name the slow stage. */
 #define INPUT_BOUND_BUDGET 0.05
+
+typedef VEC(struct op_class *) class_list;
 
 static bool can_be_probed(const struct op_class *class)
 {
@@ -60,9 +64,22 @@ static double choose_required(class_vec *classes, struct choice choice)
     return spent;
 }
 
+/* The op time that `budget` can record. */
+static double reach(const class_list *ops, double budget)
+{
+    double time = 0;
+    vec_each(class, ops) {
+        if (price(*class) > budget)
+            continue;
+        budget -= price(*class);
+        time += (double)(*class)->time;
+    }
+    return time;
+}
+
 bool classes_choose(class_vec *classes, struct choice choice)
 {
-    AUTO_VEC VEC(struct op_class *) ops = {0};
+    AUTO_VEC class_list ops = {0};
     double budget = choice.budget * (double)choice.elapsed;
     double spent = choose_required(classes, choice);
     double all_time = 0;
@@ -79,8 +96,11 @@ bool classes_choose(class_vec *classes, struct choice choice)
     }
     vec_sort(&ops, by_worth);
     double thrifty = budget / 2;
+    double wanted = reach(&ops, budget - spent) + covered >= USEFUL_COVERAGE * all_time
+                        ? WANTED_COVERAGE * all_time
+                        : 0;
     vec_each(class, &ops) {
-        if (spent + price(*class) > (covered < WANTED_COVERAGE * all_time ? budget : thrifty))
+        if (spent + price(*class) > (covered < wanted ? budget : thrifty))
             continue;
         (*class)->chosen = true;
         spent += price(*class);
