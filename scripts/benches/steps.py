@@ -19,9 +19,9 @@ from bench import Bench
 from harness import TensorFlowJob, only_profile, report, trace
 from xspace import Space
 
-ROUNDS = 7
+ROUNDS = 5
 TURN = 0.15  # seconds
-TURNS = 20  # in one capture, from its very start
+TURNS = 40  # in one capture, from its very start
 JOBS = {
     "small": ({"width": 128, "depth": 5, "batch": 32}, 1.05),
     "large": ({"width": 768, "depth": 6, "batch": 256}, 1.02),
