@@ -30,6 +30,7 @@ static __noinline struct xb_pause *pause_of(struct task_struct *task)
                    .start = target->since},
         .values = {[XB_PAUSE_THREAD] = XB_BYTES(sizeof(first) - XB_NAME_SIZE, XB_NAME_SIZE),
                    [XB_PAUSE_CAUSE] = XB_CAUSE_UNSEEN},
+        .cpu_time = BPF_CORE_READ(MORE(task), se.sum_exec_runtime),
     };
     BPF_CORE_READ_STR_INTO(&first.name, MORE(task), comm);
     if (bpf_map_update_elem(&pauses, &id, &first, BPF_NOEXIST))
@@ -56,8 +57,11 @@ static __always_inline void leave_cpu(struct task_struct *task, bool preempted)
     __u64 now = bpf_ktime_get_ns();
     __u64 cpu_time = BPF_CORE_READ(MORE(task), se.sum_exec_runtime);
     /* The kernel may skip a program, and the thread's arrival with it. Its own accounts say how
-     * long the thread has run since. */
-    if (pause->record.start && pause->values[XB_PAUSE_CAUSE] != XB_CAUSE_UNSEEN)
+     * long the thread has run since. One that was never seen to leave or wake was running all
+     * along. */
+    bool was_away =
+        pause->values[XB_PAUSE_CAUSE] != XB_CAUSE_UNSEEN || pause->values[XB_PAUSE_RUNNABLE];
+    if (pause->record.start && was_away)
         end_pause(pause, now - (cpu_time - pause->cpu_time));
 
     /* Not the tracepoint's own argument, which older kernels lack, and which calls a thread asleep

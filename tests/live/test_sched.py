@@ -81,6 +81,22 @@ def test_sharing_a_cpu_with_a_busy_loop(job, logdir):
     assert sum(event.get("name") == WAITING for event in events) == runs
 
 
+def test_the_first_wait_of_every_thread(job, logdir):
+    """Some kernels skip our program at a few arrivals on a busy host. Here most are first ones."""
+    threads = 3000
+    own, *others = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(job.pid, {own})
+    for cpu in others[:3]:
+        os.sched_setaffinity(Process("sh", "-c", "while :; do :; done").pid, {cpu})
+    job.ask(f"gather {threads}")
+    settle(job)
+    with trace(job, logdir, "--sched"):
+        job.ask(f"release {threads}")
+        settle(job)
+    waits = of_thread(Space(only_profile(logdir)), WAITING, "crowd")
+    assert len({wait.line for wait in waits if wait.stats.get("after") == "wakeup"}) == threads
+
+
 def test_blocked_threads_old_and_new(job, logdir):
     with trace(job, logdir, "--sched") as tracer:
         slept = int(job.ask("sleep 100"))
